@@ -131,6 +131,15 @@ impl Failure {
         }
     }
 
+    /// An error that the user mends by changing a setting.
+    pub(crate) fn settings(error: anyhow::Error) -> Self {
+        Self::from_error(error, Code::Settings)
+    }
+
+    pub(crate) fn other(error: anyhow::Error) -> Self {
+        Self::from_error(error, Code::Other)
+    }
+
     pub(crate) fn exit_status(&self) -> u8 {
         use Code::*;
         match self.code {

@@ -2,10 +2,10 @@
 
 mod agent;
 mod cli;
-mod command;
 mod event;
 mod failure;
 mod home;
+mod image;
 mod lock;
 mod mcp;
 mod memory;
@@ -15,7 +15,6 @@ mod net;
 mod output;
 mod permission;
 mod process;
-mod program;
 mod protocol;
 mod secret;
 mod session;
@@ -26,11 +25,12 @@ mod undo;
 
 pub use self::agent::Agent;
 pub use self::agent::history::History;
+#[doc(hidden)]
+pub use self::cli::dispatch::main;
 pub use self::event::{Compaction, Event, Events, Outcome};
 pub use self::failure::{Code, Failure};
+pub use self::image::Image;
 pub use self::message::{Message, Reply, ToolCall, ToolResult, Usage};
 pub use self::model::{Model, Request};
 pub use self::permission::Effect;
-#[doc(hidden)]
-pub use self::program::main;
 pub use self::tool::{Context, Tool, ToolSpec};

@@ -1,4 +1,4 @@
-//! The `agent` command. It begins in `program.rs`.
+//! The `agent` command. It begins in `cli/dispatch.rs`.
 
 fn main() -> std::process::ExitCode {
     agent::main(std::env::args_os().collect())

@@ -3,12 +3,16 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::image::Image;
+
 /// One turn of a conversation.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Message {
     /// A task, or a note to the model such as a correction or a summary.
     User(String),
+    /// Images that go with the user message before them.
+    Images(Vec<Image>),
     /// What the model said and asked for.
     Assistant(Reply),
     /// The answer to one call of the reply before it.
@@ -132,6 +136,9 @@ pub struct ToolResult {
     pub output: String,
     /// Whether the call failed or was refused.
     pub is_error: bool,
+    /// Images that the model is shown beside the output.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
 }
 
 impl ToolResult {
@@ -143,6 +150,7 @@ impl ToolResult {
             name: call.name.clone(),
             output,
             is_error,
+            images: Vec::new(),
         }
     }
 }

@@ -39,6 +39,7 @@ impl Run<'_> {
                 system: &system,
                 messages: &[],
                 tools: &tools,
+                schema: None,
             };
             let overhead = overhead(protocol.encode(bare).request());
             self.make_room(overhead).await?;
@@ -140,8 +141,8 @@ impl Run<'_> {
         let guess = || Usage {
             input_tokens: estimate,
             output_tokens: reply_tokens(reply),
-            cached_tokens: 0,
             estimated: true,
+            ..Usage::default()
         };
         let usage = reply.usage.unwrap_or_else(guess);
         reply.usage = Some(usage);

@@ -95,6 +95,7 @@ impl Run<'_> {
             system: "You write short, exact summaries.",
             messages: &[Message::User(prompt)],
             tools: &[],
+            schema: None,
         };
         self.events.emit(&Event::Request);
         let answered = self
@@ -223,6 +224,7 @@ fn cut_off(message: &Message, chars: usize) -> u64 {
 fn as_line(message: &Message) -> String {
     match message {
         Message::User(text) => format!("User: {text}"),
+        Message::Images(_) => String::new(),
         Message::Tool(result) => format!("Result of {}: {}", result.name, result.output),
         Message::Assistant(reply) => {
             let calls = reply

@@ -161,6 +161,7 @@ pub(super) fn message_tokens(message: &Message) -> u64 {
         + match message {
             Message::User(text) => tokens(text),
             Message::Assistant(reply) => reply_tokens(reply),
+            Message::Images(images) => images.iter().map(crate::Image::tokens).sum(),
             Message::Tool(result) => tokens(&result.output),
         }
 }

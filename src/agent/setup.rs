@@ -34,7 +34,7 @@ impl Agent {
     /// An agent with no tools.
     pub fn new(model: impl Model + 'static) -> Self {
         Self::of(
-            Brain::new(Box::new(model), Choice::Auto, Fit::default()),
+            Brain::new(Arc::new(model), Choice::Auto, Fit::default()),
             Toolbox::default(),
         )
     }
@@ -97,13 +97,13 @@ impl Agent {
 
 /// A model, with what its refusals have taught about it. All tasks that use it share that.
 pub(crate) struct Brain {
-    pub model: Box<dyn Model>,
+    pub model: Arc<dyn Model>,
     pub(super) choice: Mutex<Choice>,
     pub(super) fit: Mutex<Fit>,
 }
 
 impl Brain {
-    pub fn new(model: Box<dyn Model>, choice: Choice, fit: Fit) -> Arc<Self> {
+    pub fn new(model: Arc<dyn Model>, choice: Choice, fit: Fit) -> Arc<Self> {
         Arc::new(Self {
             model,
             choice: Mutex::new(choice),

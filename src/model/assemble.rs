@@ -241,7 +241,7 @@ fn usage(usage: &Value) -> Option<Usage> {
             .filter_map(Value::as_u64)
             .max()
             .unwrap_or(0),
-        estimated: false,
+        ..Usage::default()
     };
     (usage.total() > 0).then_some(usage)
 }

@@ -41,4 +41,6 @@ pub struct Request<'a> {
     pub messages: &'a [Message],
     /// The tools on offer.
     pub tools: &'a [&'a ToolSpec],
+    /// A JSON Schema to which the endpoint is asked to hold the reply's text.
+    pub schema: Option<&'a serde_json::Value>,
 }

@@ -19,7 +19,7 @@ pub(crate) struct Retry<M> {
     pub model: M,
     /// Tries after the first.
     pub retries: u32,
-    pub pace: Arc<Pace>,
+    pub limiter: Arc<RateLimiter>,
 }
 
 #[async_trait]
@@ -31,7 +31,7 @@ impl<M: Model> Model for Retry<M> {
     async fn reply(&self, request: Request<'_>, events: &Events) -> Result<Reply, Failure> {
         let mut attempt = 0;
         loop {
-            self.pace.turn().await;
+            self.limiter.turn().await;
             let mut failure = match self.model.reply(request, events).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
@@ -48,7 +48,7 @@ impl<M: Model> Model for Retry<M> {
                 return Err(failure);
             }
             if failure.code == Code::RateLimit {
-                self.pace.hold(wait);
+                self.limiter.hold(wait);
             }
             if attempt == self.retries {
                 if attempt > 0 {
@@ -78,14 +78,14 @@ fn backoff(attempt: u32) -> Duration {
 
 /// Spaces out the requests of all jobs, and holds them all back when one is told to wait.
 #[derive(Default)]
-pub(crate) struct Pace {
+pub(crate) struct RateLimiter {
     interval: Duration,
     /// Fair, so requests go in the order in which they came.
     queue: tokio::sync::Mutex<()>,
     not_before: Mutex<Option<Instant>>,
 }
 
-impl Pace {
+impl RateLimiter {
     pub fn per_minute(requests: Option<std::num::NonZeroU32>) -> Self {
         let interval = requests.map(|requests| Duration::from_secs(60) / requests.get());
         Self {

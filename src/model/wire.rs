@@ -180,6 +180,7 @@ impl<'a> Body<'a> {
                     }
                     turns.push(said("user", text));
                 }
+                (Message::Images(_), _) => {}
                 (Message::Assistant(reply), _) => turns.push(self.assistant(reply)),
                 (Message::Tool(result), _) => {
                     turns.push(Turn {

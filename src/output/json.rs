@@ -53,6 +53,7 @@ impl<'a> Report<'a> {
             output_tokens,
             cached_tokens,
             estimated,
+            ..
         } = outcome.usage;
         Self {
             kind: "result",

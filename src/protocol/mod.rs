@@ -38,6 +38,7 @@ impl Encoded<'_> {
             system: &self.system,
             messages: &self.messages,
             tools: self.tools,
+            schema: None,
         }
     }
 }

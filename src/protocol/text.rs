@@ -82,7 +82,7 @@ impl<S: Syntax> Text<S> {
     fn as_text(&self, message: &Message) -> Message {
         let said = |text: String| Message::Assistant(Reply::answer(text));
         match message {
-            Message::User(_) => message.clone(),
+            Message::User(_) | Message::Images(_) => message.clone(),
             Message::Tool(result) => {
                 Message::User(format!("{} {}", S::RESULT_LABEL, result.output))
             }

@@ -50,6 +50,7 @@ fn check(messages: &[Message]) {
     let mut awaits_reply = false;
     for message in messages {
         let sound = match message {
+            Message::Images(_) => true,
             Message::User(text) => open.is_empty() && !text.is_empty(),
             Message::Tool(result) => open.remove(&result.id) && !result.output.is_empty(),
             Message::Assistant(reply) => {
@@ -74,7 +75,7 @@ async fn a_log_cut_at_any_byte_and_compacted_at_any_point_can_go_on() {
     for seed in 0..fuzz_rounds(12) as u64 {
         let mut random = Rng::with_seed(seed);
         let slot = Slot::named(&home, Scope::Cli, &seed.to_string()).unwrap();
-        let model = Box::new(Strict(Mutex::new(random.fork())));
+        let model = Arc::new(Strict(Mutex::new(random.fork())));
         let brain = Brain::new(model, Choice::Native, Fit::new(Some(1500), None));
         let agent = Agent::of(brain, Toolbox::default()).tool(Calculator::new());
         let agent = agent.max_steps(5);

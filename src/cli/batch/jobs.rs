@@ -10,8 +10,8 @@ use tokio::time::timeout;
 
 use super::queue::{Queue, Task};
 use super::results::Results;
-use crate::command::runner::{Runner, Turn};
-use crate::command::signals::Signals;
+use crate::cli::runner::{Runner, Turn};
+use crate::cli::signals::Signals;
 use crate::event::{Events, Outcome};
 use crate::failure::{Code, Failure};
 use crate::output::json::{self, Report};

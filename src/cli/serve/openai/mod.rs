@@ -15,7 +15,7 @@ use super::body;
 use super::feed::{self, Feed, frame};
 use super::jobs::{Seat, Ticket};
 use super::refusal::Refusal;
-use crate::command::runner::Turn;
+use crate::cli::runner::Turn;
 use crate::event::{Event, Outcome};
 use crate::message::Usage;
 use crate::output;

@@ -7,7 +7,7 @@ use super::runner::{Conversation, Resume, Runner, Turn};
 use super::signals::Signals;
 use crate::event::{Events, Outcome};
 use crate::failure::{Code, Failure};
-use crate::model::retry::Pace;
+use crate::model::retry::RateLimiter;
 use crate::output::approve;
 use crate::output::view::View;
 use crate::settings::Settings;
@@ -34,7 +34,7 @@ async fn perform(
     let preparing = async {
         tokio::try_join!(
             biased;
-            Runner::start(settings, approve::user(settings), Pace::default(), &events),
+            Runner::start(settings, approve::user(settings), RateLimiter::default(), &events),
             task(&typed, settings, &events),
         )
     };

@@ -28,7 +28,7 @@ use self::template::Template;
 use super::runner::Runner;
 use super::signals::Signals;
 use crate::failure::{Code, Failure};
-use crate::model::retry::Pace;
+use crate::model::retry::RateLimiter;
 use crate::output::{self, progress::Progress};
 use crate::settings::Settings;
 
@@ -59,7 +59,7 @@ pub(crate) struct Flags {
 
 pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure> {
     let mut signals = Signals::listen()?;
-    let (wanted, pace) = (flags.jobs.get(), Pace::per_minute(flags.rpm));
+    let (wanted, limiter) = (flags.jobs.get(), RateLimiter::per_minute(flags.rpm));
     let prepared = signals
         .unless(spawn_blocking(move || prepare(&flags)))
         .await?;
@@ -71,7 +71,7 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
     }
     let width = room_for(wanted.min(queue.len()));
     let warnings = output::warnings();
-    let starting = Runner::start(&settings, None, pace, &warnings);
+    let starting = Runner::start(&settings, None, limiter, &warnings);
     let runner = Arc::new(signals.unless(starting).await??);
     let progress = Arc::new(Progress::new(queue.len(), earlier, &settings));
     let jobs = Jobs::new(runner.clone(), results, progress.clone());

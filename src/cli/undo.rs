@@ -1,6 +1,5 @@
 //! `agent undo`: putting back what a run's file tools changed.
 
-use super::{other, unsettled};
 use crate::failure::{Code, Failure};
 use crate::output;
 use crate::settings::Settings;
@@ -17,12 +16,12 @@ pub(super) fn reporting(
     settings: &Settings,
     report: fn(&str) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    let folder = settings.workplace().map_err(unsettled)?;
+    let folder = settings.workplace().map_err(Failure::settings)?;
     let Undone {
         restored,
         removed,
         left,
-    } = undo(&settings.home, &folder, session).map_err(other)?;
+    } = undo(&settings.home, &folder, session).map_err(Failure::other)?;
     let restored = restored.iter().map(|path| format!("restored {path}\n"));
     let done: String = restored
         .chain(removed.iter().map(|path| format!("removed {path}\n")))

@@ -5,7 +5,6 @@ use serde_json::Value;
 
 use super::kit::Kit;
 use super::signals::Signals;
-use super::unsettled;
 use crate::agent::delegate;
 use crate::failure::Failure;
 use crate::output::{self, approve, json};
@@ -26,11 +25,11 @@ pub(super) struct Listed {
 
 pub(crate) async fn run(settings: &Settings) -> Result<(), Failure> {
     let (mut signals, warnings) = (Signals::listen()?, output::warnings());
-    let kit = Kit::built_in(settings, approve::user(settings)).map_err(unsettled)?;
+    let kit = Kit::built_in(settings, approve::user(settings)).map_err(Failure::settings)?;
     let kit = signals
         .unless(kit.with_own(settings, false, &warnings))
         .await?
-        .map_err(unsettled)?;
+        .map_err(Failure::settings)?;
     let tools = offered(&kit.toolbox, settings);
     kit.servers.shutdown().await;
     output::out(&json::listing(&tools, settings.format, table))

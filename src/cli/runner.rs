@@ -4,14 +4,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::endpoints::Endpoints;
+use super::input;
 use super::kit::Kit;
-use super::link::Link;
-use super::{input, unsettled};
 use crate::agent::history::History;
 use crate::agent::{Agent, Task};
 use crate::event::{Events, Outcome};
 use crate::failure::Failure;
-use crate::model::retry::Pace;
+use crate::model::retry::RateLimiter;
 use crate::permission::Approver;
 use crate::permission::hosts::Hosts;
 use crate::session::{self, Scope, Session, Slot};
@@ -63,24 +63,37 @@ pub(crate) struct Resume {
     latest: bool,
 }
 
+pub(super) fn brain_of(
+    link: &Endpoints<'_>,
+    settings: &Settings,
+    model: &str,
+) -> Arc<crate::agent::Brain> {
+    let options = &settings.options;
+    let fit = crate::agent::fit::Fit::new(
+        link.context_window(model),
+        options.max_tokens.map(u64::from),
+    );
+    crate::agent::Brain::new(link.model(model), options.protocol.unwrap_or_default(), fit)
+}
+
 impl Runner {
     pub async fn start(
         settings: &Settings,
         approver: Option<Arc<dyn Approver>>,
-        pace: Pace,
+        limiter: RateLimiter,
         warnings: &Events,
     ) -> Result<Self, Failure> {
         let started = async {
             let files = input::files(&settings.options.file, warnings).await?;
-            let link = Link::new(settings, pace, warnings)?;
+            let link = Endpoints::new(settings, limiter, warnings)?;
             let kit = Kit::built_in(settings, approver)?;
             let (model, kit) = tokio::try_join!(
-                async { Ok(link.model().await?) },
+                async { Ok(link.model_name().await?) },
                 kit.with_own(settings, true, warnings)
             )?;
-            let brain = link.brain(&model);
+            let brain = brain_of(&link, settings, &model);
             let agent = kit.agent(settings, brain.clone(), |_, profile| match &profile.model {
-                Some(own) if *own != model => link.brain(own),
+                Some(own) if *own != model => brain_of(&link, settings, own),
                 _ => brain.clone(),
             })?;
             Ok(Self {
@@ -90,7 +103,7 @@ impl Runner {
                 files,
             })
         };
-        started.await.map_err(unsettled)
+        started.await.map_err(Failure::settings)
     }
 
     pub fn model(&self) -> &str {
@@ -170,7 +183,7 @@ impl Conversation {
         let slot = match &resume.session {
             Some(name) => Some(Slot::named(&settings.home, Scope::Cli, name)?),
             None if resume.latest => {
-                Some(Slot::latest(&settings.home, &settings.folder).map_err(super::other)?)
+                Some(Slot::latest(&settings.home, &settings.folder).map_err(Failure::other)?)
             }
             None => None,
         };

@@ -3,16 +3,13 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use async_trait::async_trait;
 
 use crate::agent::delegate::Profile;
 use crate::agent::schema::Schema;
 use crate::agent::{Agent, Brain};
 use crate::event::Events;
-use crate::failure::Failure;
 use crate::mcp::{self, Servers};
-use crate::memory::{Embedder, Memory};
-use crate::model::client::Client;
+use crate::memory::Memory;
 use crate::permission::hosts::Hosts;
 use crate::permission::{Approvals, Approver, Policy};
 use crate::settings::{ProfileSettings, Settings};
@@ -48,7 +45,7 @@ impl Kit {
             .options
             .memory
             .enabled
-            .then(|| memory(settings))
+            .then(|| super::endpoints::memory(settings))
             .transpose()?
             .map(Arc::new);
         toolbox
@@ -188,37 +185,4 @@ fn schema(settings: &Settings) -> anyhow::Result<Option<Arc<Schema>>> {
     Ok(Some(Arc::new(schema.with_context(|| {
         format!("--schema {}", path.display())
     })?)))
-}
-
-pub(super) fn memory(settings: &Settings) -> anyhow::Result<Memory> {
-    let embedder = settings
-        .options
-        .memory
-        .embedding_model
-        .clone()
-        .map(|model| {
-            let client = settings
-                .target()
-                .and_then(|target| Ok(Client::new(target.address, settings.idle_timeout())?));
-            let client = client.map_err(super::unsettled);
-            Arc::new(Embeddings { client, model }) as _
-        });
-    Memory::open(&settings.home, embedder)
-}
-
-/// Without an endpoint it fails when used, and memory goes on by text alone.
-struct Embeddings {
-    client: Result<Client, Failure>,
-    model: String,
-}
-
-#[async_trait]
-impl Embedder for Embeddings {
-    fn model(&self) -> &str {
-        &self.model
-    }
-
-    async fn embed(&self, texts: &[String]) -> anyhow::Result<Vec<Vec<f32>>> {
-        Ok(self.client.clone()?.embeddings(&self.model, texts).await?)
-    }
 }

@@ -2,8 +2,8 @@
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::command::runner::Resume;
-use crate::command::{batch, memory, serve, sessions};
+use crate::cli::runner::Resume;
+use crate::cli::{batch, memory, serve, sessions};
 use crate::settings::{Options, Place};
 
 const EXAMPLES: &str = "\

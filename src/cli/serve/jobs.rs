@@ -15,7 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 use super::Server;
 use super::log::Entry;
 use super::refusal::Refusal;
-use crate::command::runner::{Conversation, Turn};
+use crate::cli::runner::{Conversation, Turn};
 use crate::event::{Events, Outcome};
 use crate::failure::{Code, Failure};
 use crate::session::Scope;

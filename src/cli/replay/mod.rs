@@ -9,8 +9,8 @@ use std::time::Instant;
 
 use self::recording::{Recorded, Results, Speaker};
 use super::kit::Kit;
+use super::sessions;
 use super::signals::Signals;
-use super::{sessions, unsettled};
 use crate::agent::fit::Fit;
 use crate::agent::history::History;
 use crate::agent::{Agent, Brain, Task};
@@ -35,11 +35,11 @@ pub(crate) async fn run(name: &str, settings: &Settings) -> Result<(), Failure> 
 async fn replay(name: &str, settings: &Settings, view: &View) -> Result<Outcome, Failure> {
     let (mut signals, events, began) = (Signals::listen()?, view.events(), Instant::now());
     let record = sessions::find(&settings.home, name)?;
-    let kit = Kit::built_in(settings, approve::user(settings)).map_err(unsettled)?;
+    let kit = Kit::built_in(settings, approve::user(settings)).map_err(Failure::settings)?;
     let kit = signals
         .unless(kit.with_own(settings, false, &events))
         .await?
-        .map_err(unsettled)?;
+        .map_err(Failure::settings)?;
     if !settings.quiet {
         output::note(&format!(
             "This is a replay of {}: the replies are recorded, and the tools really run.",
@@ -103,7 +103,7 @@ fn cast(
 ) -> Result<Agent, Failure> {
     let brain = |Speaker { window, replies }| {
         Brain::new(
-            Box::new(Replay::new(replies)),
+            Arc::new(Replay::new(replies)),
             Choice::Native,
             Fit::of_replay(window),
         )
@@ -120,7 +120,7 @@ fn cast(
     };
     let mut agent = kit
         .agent(settings, of(None), |name, _| of(Some(name)))
-        .map_err(unsettled)?;
+        .map_err(Failure::settings)?;
     // The recording has an end of its own.
     agent.limits.max_steps = settings.options.max_steps.map_or(u32::MAX, Into::into);
     Ok(agent)

@@ -6,17 +6,17 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use futures_util::future::join_all;
 use serde_json::Value;
 
+use super::endpoints::Endpoints;
 use super::kit::{Kit, mcp_options};
-use super::link::Link;
+use super::runner::brain_of;
 use super::signals::Signals;
-use super::unsettled;
 use crate::agent::history::History;
 use crate::agent::{Agent, Brain};
 use crate::event::{Event, Outcome};
 use crate::failure::{Code, Failure};
 use crate::home::create_private_dir;
 use crate::mcp::{ServerConfig, Servers};
-use crate::model::retry::Pace;
+use crate::model::retry::RateLimiter;
 use crate::output::{self, view::duration};
 use crate::protocol::Choice;
 use crate::secret;
@@ -89,10 +89,10 @@ impl Checks {
     async fn all(&mut self, settings: &Settings) -> Result<(), Failure> {
         self.report("storage", storage(settings))?;
         self.endpoint(settings).await?;
-        self.report("tools", tools(settings).map_err(unsettled))?;
+        self.report("tools", tools(settings).map_err(Failure::settings))?;
         let configs = match settings.servers() {
             Ok(configs) => configs,
-            Err(error) => return self.report("MCP", Err(unsettled(error))),
+            Err(error) => return self.report("MCP", Err(Failure::settings(error))),
         };
         let trials = configs.into_iter().map(async |config| {
             (
@@ -108,9 +108,9 @@ impl Checks {
 
     async fn endpoint(&mut self, settings: &Settings) -> Result<(), Failure> {
         let answered = async {
-            let link =
-                Link::new(settings, Pace::default(), &output::warnings()).map_err(unsettled)?;
-            let brain = link.brain(&link.model().await?);
+            let link = Endpoints::new(settings, RateLimiter::default(), &output::warnings())
+                .map_err(Failure::settings)?;
+            let brain = brain_of(&link, settings, &link.model_name().await?);
             let agent = Agent::of(brain.clone(), Toolbox::default());
             let outcome = agent
                 .max_steps(1)

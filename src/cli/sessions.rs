@@ -6,7 +6,6 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::other;
 use crate::failure::{Code, Failure};
 use crate::home::Home;
 use crate::output::{self, html, json, transcript};
@@ -76,7 +75,7 @@ pub(crate) fn run(action: Action, home: &Home) -> Result<(), Failure> {
         Action::Rm {
             older_than: Some(age),
             ..
-        } => remove_older(home, age).map_err(other),
+        } => remove_older(home, age).map_err(Failure::other),
         Action::Rm { ids, .. } => {
             let slots = ids
                 .iter()
@@ -86,7 +85,7 @@ pub(crate) fn run(action: Action, home: &Home) -> Result<(), Failure> {
                 slot.remove()
                     .and_then(|()| undo::forget_session(home, &slot.id))
             };
-            slots.iter().try_for_each(remove).map_err(other)
+            slots.iter().try_for_each(remove).map_err(Failure::other)
         }
     }
 }
@@ -115,7 +114,7 @@ fn list(home: &Home, scopes: &[Scope], format: Format) -> Result<(), Failure> {
         })
     };
     let sessions: Vec<_> = Slot::all(home, scopes)
-        .map_err(other)?
+        .map_err(Failure::other)?
         .into_iter()
         .filter_map(listed)
         .collect();

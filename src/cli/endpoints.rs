@@ -2,26 +2,32 @@
 
 use std::sync::Arc;
 
-use crate::agent::Brain;
-use crate::agent::fit::Fit;
+use async_trait::async_trait;
+
 use crate::event::Events;
 use crate::failure::{Code, Failure, Remedy};
+use crate::memory::{Embedder, Memory};
+use crate::model::Model;
 use crate::model::client::Client;
 use crate::model::endpoint::{Endpoint, Tuning};
-use crate::model::retry::{Pace, Retry};
+use crate::model::retry::{RateLimiter, Retry};
 use crate::settings::{Settings, Target};
 use crate::text::brief;
 
-/// All models of a run share its connections and its pace.
-pub(super) struct Link<'a> {
+/// All models of a run share its connections and its limiter.
+pub(super) struct Endpoints<'a> {
     settings: &'a Settings,
     pub target: Target,
     client: Client,
-    pace: Arc<Pace>,
+    limiter: Arc<RateLimiter>,
 }
 
-impl<'a> Link<'a> {
-    pub fn new(settings: &'a Settings, pace: Pace, warnings: &Events) -> anyhow::Result<Self> {
+impl<'a> Endpoints<'a> {
+    pub fn new(
+        settings: &'a Settings,
+        limiter: RateLimiter,
+        warnings: &Events,
+    ) -> anyhow::Result<Self> {
         let target = settings.target()?;
         target
             .notice
@@ -32,12 +38,12 @@ impl<'a> Link<'a> {
             settings,
             target,
             client,
-            pace: Arc::new(pace),
+            limiter: Arc::new(limiter),
         })
     }
 
     /// The model that was named, or the provider's default, or the endpoint's only one.
-    pub async fn model(&self) -> Result<String, Failure> {
+    pub async fn model_name(&self) -> Result<String, Failure> {
         if let Some(name) = self
             .settings
             .options
@@ -73,7 +79,7 @@ impl<'a> Link<'a> {
         }
     }
 
-    pub fn brain(&self, model: &str) -> Arc<Brain> {
+    pub fn model(&self, model: &str) -> Arc<dyn Model> {
         let options = &self.settings.options;
         let max_tokens = options.max_tokens.map(u64::from);
         let tuning = Tuning {
@@ -82,19 +88,48 @@ impl<'a> Link<'a> {
             extra_body: options.extra_body.clone().unwrap_or_default(),
             show_raw: self.settings.verbose > 1,
         };
-        let retry = Retry {
+        Arc::new(Retry {
             model: Endpoint::new(self.client.clone(), model.to_owned(), tuning),
             retries: self.settings.retries(),
-            pace: self.pace.clone(),
-        };
-        let window = options
-            .context_window
-            .map(u64::from)
-            .or_else(|| self.target.provider?.window(model));
-        Brain::new(
-            Box::new(retry),
-            options.protocol.unwrap_or_default(),
-            Fit::new(window, max_tokens),
-        )
+            limiter: self.limiter.clone(),
+        })
+    }
+
+    pub fn context_window(&self, model: &str) -> Option<u64> {
+        let given = self.settings.options.context_window.map(u64::from);
+        given.or_else(|| self.target.provider?.window(model))
+    }
+}
+
+pub(super) fn memory(settings: &Settings) -> anyhow::Result<Memory> {
+    let embedder = settings
+        .options
+        .memory
+        .embedding_model
+        .clone()
+        .map(|model| {
+            let client = settings
+                .target()
+                .and_then(|target| Ok(Client::new(target.address, settings.idle_timeout())?));
+            let client = client.map_err(Failure::settings);
+            Arc::new(Embeddings { client, model }) as _
+        });
+    Memory::open(&settings.home, embedder)
+}
+
+/// Without an endpoint it fails when used, and memory goes on by text alone.
+struct Embeddings {
+    client: Result<Client, Failure>,
+    model: String,
+}
+
+#[async_trait]
+impl Embedder for Embeddings {
+    fn model(&self) -> &str {
+        &self.model
+    }
+
+    async fn embed(&self, texts: &[String]) -> anyhow::Result<Vec<Vec<f32>>> {
+        Ok(self.client.clone()?.embeddings(&self.model, texts).await?)
     }
 }

@@ -5,8 +5,8 @@
 
 use serde::Deserialize;
 
-use crate::command::runner::Turn;
-use crate::command::serve::refusal::Refusal;
+use crate::cli::runner::Turn;
+use crate::cli::serve::refusal::Refusal;
 use crate::message::{Message, Reply};
 use crate::text::brief;
 

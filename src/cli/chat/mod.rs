@@ -8,7 +8,7 @@ use super::signals::{SIGINT, Signals};
 use super::{tools, undo};
 use crate::failure::{Code, Failure};
 use crate::message::Usage;
-use crate::model::retry::Pace;
+use crate::model::retry::RateLimiter;
 use crate::output::view::{self, View};
 use crate::output::{self, approve};
 use crate::session::Scope;
@@ -44,7 +44,7 @@ pub(crate) async fn run(resume: &Resume, settings: &Settings) -> Result<(), Fail
         let runner = Runner::start(
             settings,
             approve::user(settings),
-            Pace::default(),
+            RateLimiter::default(),
             &warnings,
         );
         let runner = signals.unless(runner).await??;

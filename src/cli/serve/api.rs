@@ -9,7 +9,7 @@ use super::body;
 use super::feed::{Feed, frame};
 use super::jobs::Ticket;
 use super::refusal::Refusal;
-use crate::command::runner::Turn;
+use crate::cli::runner::Turn;
 use crate::event::Outcome;
 use crate::output;
 use crate::output::json::{Line, Report};

@@ -6,7 +6,6 @@ use futures_util::FutureExt;
 
 use super::kit::Kit;
 use super::signals::Signals;
-use super::{other, unsettled};
 use crate::failure::Failure;
 use crate::message::ToolCall;
 use crate::output;
@@ -16,7 +15,7 @@ use crate::undo::Journal;
 
 pub(crate) async fn run(settings: &Settings) -> Result<(), Failure> {
     let mut signals = Signals::listen()?;
-    let Kit { toolbox, hosts, .. } = Kit::built_in(settings, None).map_err(unsettled)?;
+    let Kit { toolbox, hosts, .. } = Kit::built_in(settings, None).map_err(Failure::settings)?;
     let specs = toolbox
         .available()
         .iter()
@@ -47,5 +46,5 @@ pub(crate) async fn run(settings: &Settings) -> Result<(), Failure> {
     signals
         .unless(crate::mcp::serve(specs, call))
         .await?
-        .map_err(other)
+        .map_err(Failure::other)
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{input, kit, other};
+use super::{endpoints, input};
 use crate::failure::{Code, Failure};
 use crate::memory::Memory;
 use crate::output::{self, json};
@@ -38,7 +38,10 @@ struct Listed {
 }
 
 pub(crate) async fn run(action: Action, settings: &Settings) -> Result<(), Failure> {
-    let (memory, warnings) = (kit::memory(settings).map_err(other)?, output::warnings());
+    let (memory, warnings) = (
+        endpoints::memory(settings).map_err(Failure::other)?,
+        output::warnings(),
+    );
     match action {
         Action::List { format } => list(&memory, format),
         Action::Add { text } => {
@@ -55,13 +58,13 @@ pub(crate) async fn run(action: Action, settings: &Settings) -> Result<(), Failu
             }
             output::out(&format!(
                 "{}\n",
-                memory.add(&text, &warnings).await.map_err(other)?
+                memory.add(&text, &warnings).await.map_err(Failure::other)?
             ))
         }
         Action::Forget { ids } => {
             let mut missing = Vec::new();
             for id in ids {
-                if !memory.forget(id).map_err(other)? {
+                if !memory.forget(id).map_err(Failure::other)? {
                     missing.push(id.to_string());
                 }
             }
@@ -78,7 +81,7 @@ pub(crate) async fn run(action: Action, settings: &Settings) -> Result<(), Failu
 }
 
 fn list(memory: &Memory, format: Format) -> Result<(), Failure> {
-    let notes = memory.list().map_err(other)?.into_iter();
+    let notes = memory.list().map_err(Failure::other)?.into_iter();
     let notes: Vec<_> = notes
         .map(|note| Listed {
             id: note.id,

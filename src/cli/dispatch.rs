@@ -9,8 +9,7 @@ use std::sync::Mutex;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
-use crate::cli::{Cli, Command, Run};
-use crate::command::{self, unsettled};
+use super::args::{Cli, Command, Run};
 use crate::failure::{Code, Failure};
 use crate::home::Home;
 use crate::lock::lock;
@@ -102,7 +101,7 @@ fn parse(arguments: &[OsString]) -> Result<Option<(Command, Place)>, Failure> {
 
 async fn dispatch(command: Command, place: &Place, arguments: &[OsString]) -> Result<(), Failure> {
     let settings = |options: Options| {
-        let settings = Settings::resolve(options, place).map_err(unsettled)?;
+        let settings = Settings::resolve(options, place).map_err(Failure::settings)?;
         settings
             .notices
             .iter()
@@ -116,24 +115,22 @@ async fn dispatch(command: Command, place: &Place, arguments: &[OsString]) -> Re
             task,
             options,
             resume,
-        }) => command::run::run(&task, &resume, &for_task(options)?).await,
+        }) => super::run::run(&task, &resume, &for_task(options)?).await,
         Command::Replay { recording, options } => {
-            command::replay::run(&recording, &for_task(options)?).await
+            super::replay::run(&recording, &for_task(options)?).await
         }
-        Command::Chat { options, resume } => command::chat::run(&resume, &for_task(options)?).await,
-        Command::Batch { flags, options } => command::batch::run(flags, settings(options)?).await,
-        Command::Serve { flags, options } => command::serve::run(flags, settings(options)?).await,
-        Command::Tools(options) => command::tools::run(&settings(options)?).await,
-        Command::Mcp(options) => command::mcp::run(&settings(options)?).await,
-        Command::Doctor(options) => command::doctor::run(settings(options)?).await,
-        Command::Memory(action) => {
-            command::memory::run(action, &settings(Options::default())?).await
-        }
-        Command::Undo { id } => command::undo::run(id.as_deref(), &settings(Options::default())?),
+        Command::Chat { options, resume } => super::chat::run(&resume, &for_task(options)?).await,
+        Command::Batch { flags, options } => super::batch::run(flags, settings(options)?).await,
+        Command::Serve { flags, options } => super::serve::run(flags, settings(options)?).await,
+        Command::Tools(options) => super::tools::run(&settings(options)?).await,
+        Command::Mcp(options) => super::mcp::run(&settings(options)?).await,
+        Command::Doctor(options) => super::doctor::run(settings(options)?).await,
+        Command::Memory(action) => super::memory::run(action, &settings(Options::default())?).await,
+        Command::Undo { id } => super::undo::run(id.as_deref(), &settings(Options::default())?),
         Command::Sessions(action) => {
-            command::sessions::run(action, &Home::locate().map_err(unsettled)?)
+            super::sessions::run(action, &Home::locate().map_err(Failure::settings)?)
         }
-        Command::Trust { revoke } => command::trust::run(revoke, place),
+        Command::Trust { revoke } => super::trust::run(revoke, place),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "agent", &mut script);

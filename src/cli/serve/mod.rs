@@ -31,7 +31,7 @@ use self::refusal::Refusal;
 use super::runner::Runner;
 use super::signals::Signals;
 use crate::failure::{Code, Failure};
-use crate::model::retry::Pace;
+use crate::model::retry::RateLimiter;
 use crate::output;
 use crate::settings::Settings;
 use crate::text::counted;
@@ -79,7 +79,7 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
     let (listener, address) = connections::bind(address)?;
     // With no approver, a call that asks runs only if the operator's flags allow it.
     let warnings = output::warnings();
-    let starting = Runner::start(&settings, None, Pace::default(), &warnings);
+    let starting = Runner::start(&settings, None, RateLimiter::default(), &warnings);
     let runner = signals.unless(starting).await??;
     let jobs = usize::from(flags.jobs);
     let server = Arc::new(Server {
