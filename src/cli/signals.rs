@@ -4,7 +4,7 @@ use crate::failure::{Code, Failure};
 
 pub(crate) const SIGINT: u8 = 2;
 
-/// From its making on, these signals no longer kill the process, so it can end its children first.
+/// Once this is made, these signals no longer kill the process, so it can end its children first.
 pub(crate) struct Signals {
     #[cfg(unix)]
     caught: Vec<(u8, &'static str, tokio::signal::unix::Signal)>,
@@ -28,7 +28,7 @@ impl Signals {
         }
     }
 
-    /// The output of `work`, whose task is halted by a signal and so still ends in good order.
+    /// Runs `work` to its end. A signal halts `events`, so the task can still close its session.
     pub async fn halting<T>(&mut self, events: &crate::Events, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);
         loop {
@@ -53,7 +53,7 @@ impl Signals {
             (libc::SIGQUIT, "interrupted by SIGQUIT"),
             (libc::SIGTERM, "interrupted by SIGTERM"),
         ] {
-            // That is how `nohup` asks us to carry on.
+            // `nohup` sets SIGHUP to be ignored, and a handler would undo that.
             if number == libc::SIGHUP && is_ignored(number) {
                 continue;
             }
@@ -71,16 +71,12 @@ impl Signals {
         use std::task::Poll;
 
         std::future::poll_fn(|context| {
-            let arrived = self
-                .caught
-                .iter_mut()
-                .find_map(|(number, message, signal)| {
-                    signal
-                        .poll_recv(context)
-                        .is_ready()
-                        .then(|| Failure::signal(*number, *message))
-                });
-            arrived.map_or(Poll::Pending, Poll::Ready)
+            for (number, message, signal) in &mut self.caught {
+                if signal.poll_recv(context).is_ready() {
+                    return Poll::Ready(Failure::signal(*number, *message));
+                }
+            }
+            Poll::Pending
         })
         .await
     }

@@ -2,12 +2,27 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use http::{HeaderName, HeaderValue};
 use url::{Host, Url};
 
-use crate::process;
+use crate::event::Events;
+use crate::process::{self, Environment};
+
+/// What all servers of a run have in common.
+#[derive(Clone)]
+pub(crate) struct Options {
+    pub folder: PathBuf,
+    pub environment: Environment,
+    /// How long a server may take to start and list its tools.
+    pub timeout: Duration,
+    /// The folder for cached tool lists. Without one, every server is waited for.
+    pub cache: Option<PathBuf>,
+    /// Takes warnings.
+    pub events: Events,
+}
 
 #[derive(Clone)]
 pub(crate) struct ServerConfig {
@@ -26,7 +41,7 @@ pub(super) struct Launch {
     pub program: String,
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
-    /// From `envFile`. Unlike `env` it does not name what it passes, so keys are withheld from it.
+    /// From `envFile`, which is often a whole `.env`, so model keys in it are not passed on.
     pub file_env: Vec<(String, String)>,
     /// Relative to the working folder.
     pub cwd: Option<PathBuf>,
@@ -43,10 +58,7 @@ pub(super) struct Endpoint {
 /// Shows the name alone, since arguments, variables, headers and URLs can all hold secrets.
 impl fmt::Debug for ServerConfig {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter
-            .debug_struct("ServerConfig")
-            .field("name", &self.name)
-            .finish_non_exhaustive()
+        write!(formatter, "ServerConfig({:?})", self.name)
     }
 }
 
@@ -57,10 +69,7 @@ impl ServerConfig {
             Some((name, target)) => (Some(name), target.trim()),
             None => (None, text.trim()),
         };
-        let address = if target
-            .split_once("://")
-            .is_some_and(|(scheme, _)| is_word(scheme))
-        {
+        let address = if matches!(target.split_once("://"), Some((scheme, _)) if is_word(scheme)) {
             Address::Http(Endpoint::at(target)?)
         } else if has_port(target) {
             bail!("a URL must begin with http:// or https://")
@@ -122,10 +131,8 @@ fn has_port(text: &str) -> bool {
 }
 
 fn is_word(text: &str) -> bool {
-    !text.is_empty()
-        && text
-            .chars()
-            .all(|c| c.is_alphanumeric() || "_-.".contains(c))
+    let is_word_char = |c: char| c.is_alphanumeric() || "_-.".contains(c);
+    !text.is_empty() && text.chars().all(is_word_char)
 }
 
 /// Words of a command or a host that say nothing of what the server is.
@@ -138,10 +145,10 @@ const GENERIC: [&str; 29] = [
 impl Address {
     /// `filesystem` for `npx -y @modelcontextprotocol/server-filesystem .`.
     fn default_name(&self) -> &str {
-        let telling = |word: &&str| is_word(word) && !GENERIC.contains(word);
+        let is_specific = |word: &&str| is_word(word) && !GENERIC.contains(word);
         let name = match self {
             Self::Http(endpoint) => match endpoint.url.host() {
-                Some(Host::Domain(domain)) => domain.split('.').find(telling),
+                Some(Host::Domain(domain)) => domain.split('.').find(is_specific),
                 _ => None,
             },
             Self::Stdio(launch) => std::iter::once(&launch.program)
@@ -149,7 +156,7 @@ impl Address {
                 .filter(|word| !word.starts_with('-'))
                 .flat_map(|word| word.rsplit(['/', '\\']).take(2))
                 .map(stem)
-                .find(telling),
+                .find(is_specific),
         };
         name.unwrap_or("mcp")
     }

@@ -10,12 +10,12 @@ use serde_json::Value;
 use super::config::{Address, Endpoint, Launch, ServerConfig};
 use crate::{process, text};
 
-const USUAL_SLIPS: &str =
+const JSON_ADVICE: &str =
     r#"Check for braces around the whole, straight quotes ("), and \\ for each \ in a path"#;
 
 /// Where in a server's entry a variable is used.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Slot {
+pub(crate) enum VariableUse {
     /// It chooses what is started or reached.
     Address,
     /// It is only handed to the server, in `env` or `headers`.
@@ -23,7 +23,7 @@ pub(crate) enum Slot {
 }
 
 /// The value of a variable, or the reason why it cannot be used there.
-type Lookup<'a> = &'a dyn Fn(&str, Slot) -> anyhow::Result<Option<String>>;
+type Lookup<'a> = &'a dyn Fn(&str, VariableUse) -> anyhow::Result<Option<String>>;
 
 /// The enabled servers of a file. Keys that only matter to other clients are ignored.
 pub(crate) fn parse_config(
@@ -37,7 +37,7 @@ pub(crate) fn parse_config(
         ..ParseOptions::default()
     };
     let file: Value = jsonc_parser::parse_to_serde_value(text, &options)
-        .map_err(|error| anyhow!("it is not valid JSON: {error}. {USUAL_SLIPS}"))?;
+        .map_err(|error| anyhow!("it is not valid JSON: {error}. {JSON_ADVICE}"))?;
     // The last is the form in VS Code's settings.json.
     let tables = [
         &file["mcpServers"],
@@ -53,7 +53,7 @@ pub(crate) fn parse_config(
         folder,
         variable,
         file: &file,
-        slot: Slot::Address,
+        usage: VariableUse::Address,
     };
     let mut servers = Vec::new();
     for table in tables.into_iter().filter(|table| !table.is_null()) {
@@ -62,13 +62,9 @@ pub(crate) fn parse_config(
             .context("the servers must be an object, with their names as keys")?;
         for (name, entry) in table {
             if entry["disabled"] != true && entry["enabled"] != false {
-                let address = reader
-                    .address(entry)
-                    .with_context(|| format!("MCP server `{name}`"))?;
-                servers.push(ServerConfig {
-                    name: name.clone(),
-                    address,
-                });
+                let (name, address) = (name.clone(), reader.address(entry));
+                let address = address.with_context(|| format!("MCP server `{name}`"))?;
+                servers.push(ServerConfig { name, address });
             }
         }
     }
@@ -79,7 +75,7 @@ struct Reader<'a> {
     folder: &'a Path,
     variable: Lookup<'a>,
     file: &'a Value,
-    slot: Slot,
+    usage: VariableUse,
 }
 
 impl Reader<'_> {
@@ -143,12 +139,9 @@ impl Reader<'_> {
     }
 
     fn field(&self, entry: &Value, key: &str) -> anyhow::Result<Option<String>> {
-        let value = entry
-            .get(key)
-            .filter(|value| !value.is_null() && *value != "");
-        value
-            .map(|value| self.text(value).with_context(|| format!("in {key:?}")))
-            .transpose()
+        let value = &entry[key];
+        let text = (!value.is_null() && value != "").then(|| self.text(value));
+        text.transpose().with_context(|| format!("in {key:?}"))
     }
 
     fn pairs(&self, entry: &Value, key: &str) -> anyhow::Result<Vec<(String, String)>> {
@@ -157,23 +150,14 @@ impl Reader<'_> {
             table.is_null() || table.is_object(),
             r#"{key:?} must be an object, like {{"NAME": "value"}}"#
         );
-        let pairs = table
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| !value.is_null());
-        let reader = Reader {
-            slot: Slot::Value,
-            ..*self
-        };
+        let usage = VariableUse::Value;
+        let reader = Reader { usage, ..*self };
+        let pairs = table.as_object().into_iter().flatten();
         pairs
-            .map(|(name, value)| {
-                Ok((
-                    name.clone(),
-                    reader.text(value).with_context(|| format!("in {key:?}"))?,
-                ))
-            })
-            .collect()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(name, value)| Ok((name.clone(), reader.text(value)?)))
+            .collect::<anyhow::Result<_>>()
+            .with_context(|| format!("in {key:?}"))
     }
 
     fn text(&self, value: &Value) -> anyhow::Result<String> {
@@ -207,19 +191,15 @@ impl Reader<'_> {
             .map_or((reference, None), |(name, default)| (name, Some(default)));
         let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let basename = self.folder.file_name().unwrap_or_default();
         Ok(match inside {
             "workspaceFolder" | "workspaceRoot" | "cwd" => self.folder.display().to_string(),
-            "workspaceFolderBasename" => self
-                .folder
-                .file_name()
-                .unwrap_or_default()
-                .display()
-                .to_string(),
+            "workspaceFolderBasename" => basename.display().to_string(),
             "userHome" => process::expand_home("~"),
             "pathSeparator" | "/" => std::path::MAIN_SEPARATOR.to_string(),
             // Such as `${1}` in a script for `sh -c`.
             _ if !is_name => format!("${{{inside}}}"),
-            _ => (self.variable)(name, self.slot)?
+            _ => (self.variable)(name, self.usage)?
                 .filter(|value| !value.is_empty() || default.is_none())
                 .or(default.map(str::to_owned))
                 .ok_or_else(|| {
@@ -238,7 +218,7 @@ impl Reader<'_> {
         let default = declared
             .find(|input| input["id"] == id)
             .and_then(|input| input["default"].as_str());
-        (self.variable)(&name, self.slot)?
+        (self.variable)(&name, self.usage)?
             .or(default.map(str::to_owned))
             .ok_or_else(|| anyhow!("${{input:{id}}} is a value that VS Code asks for; set the variable {name} to it"))
     }

@@ -1,11 +1,11 @@
-//! One session with a server: the requests that we make, and the notifications that we heed.
+//! One session with a server: the requests that we make, and the notifications that we handle.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context as _, anyhow, bail, ensure};
+use anyhow::{Context as _, bail, ensure};
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, CancelledNotificationParam, ClientConfig,
     ClientRequest, ListToolsRequest, PaginatedRequestParams, ProgressNotificationParam,
@@ -15,8 +15,10 @@ use rmcp::service::{NotificationContext, PeerRequestOptions, RunningService};
 use rmcp::{ClientHandler, RoleClient, ServiceError};
 use serde_json::Value;
 
+use super::http;
 use super::listing::{Listed, Listing, PROSE_CHARS};
 use super::stdio::{MESSAGE_BYTES, Process};
+use super::wire::implementation;
 use crate::lock::lock;
 use crate::text::{brief, head};
 use crate::tool::Context;
@@ -49,7 +51,7 @@ impl Client {
 impl ClientHandler for Client {
     /// Declares no roots: for some servers they would replace the folders that the user named.
     fn get_info(&self) -> ClientConfig {
-        ClientConfig::new(Default::default(), super::implementation())
+        ClientConfig::new(Default::default(), implementation())
             .with_protocol_version(self.version.clone())
     }
 
@@ -83,15 +85,13 @@ pub(super) struct Connection {
 
 impl Connection {
     pub fn new(service: Service, process: Option<Arc<Process>>) -> Self {
-        let announces_on_request = service.peer_info().is_some_and(|info| {
+        // In the versions without `initialize`, a server announces changes only to subscribers.
+        let must_subscribe = service.peer_info().is_some_and(|info| {
+            let tools = info.capabilities.tools.as_ref();
             info.protocol_version > ProtocolVersion::LATEST_WITH_INITIALIZE
-                && info
-                    .capabilities
-                    .tools
-                    .as_ref()
-                    .is_some_and(|tools| tools.list_changed == Some(true))
+                && tools.is_some_and(|tools| tools.list_changed == Some(true))
         });
-        if announces_on_request {
+        if must_subscribe {
             let (peer, on_change) = (service.peer().clone(), service.service().on_change.clone());
             tokio::spawn(async move {
                 let mut filter = SubscriptionFilter::new();
@@ -131,39 +131,30 @@ impl Connection {
         let (mut tools, mut seen, mut cursor) = (BTreeMap::new(), HashSet::new(), None);
         loop {
             let params = PaginatedRequestParams::default().with_cursor(cursor);
-            let page = match self
-                .request(ListToolsRequest::with_param(params).into(), None)
-                .await
-            {
-                Ok(page) => page,
-                // Some servers have tools without saying so, so all are asked.
+            let request = ListToolsRequest::with_param(params).into();
+            let page = match self.request(request, None).await {
+                // Some servers have tools without declaring them, so all are asked.
                 Err(_) if !has_tools && self.is_open() => Value::Null,
-                Err(error) => return Err(error),
+                page => page?,
             };
-            for tool in page["tools"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(Listed::read)
-            {
+            let entries = page["tools"].as_array().into_iter().flatten();
+            for tool in entries.filter_map(Listed::read) {
                 tools.entry(tool.name.clone()).or_insert(tool);
             }
             // Some servers end with an empty cursor, and some repeat their last one for ever.
             cursor = page["nextCursor"].as_str().map(str::to_owned);
-            if !cursor
-                .as_ref()
-                .is_some_and(|next| !next.is_empty() && seen.insert(next.clone()))
-            {
-                return Ok(Listing {
-                    instructions,
-                    tools: tools.into_values().collect(),
-                });
+            match &cursor {
+                Some(next) if !next.is_empty() && seen.insert(next.clone()) => {}
+                _ => break,
             }
-            ensure!(
-                seen.len() < MAX_PAGES,
-                "its list of tools has over {MAX_PAGES} pages"
-            );
+            if seen.len() >= MAX_PAGES {
+                bail!("its list of tools has over {MAX_PAGES} pages");
+            }
         }
+        Ok(Listing {
+            instructions,
+            tools: tools.into_values().collect(),
+        })
     }
 
     pub async fn call(
@@ -176,9 +167,8 @@ impl Connection {
         params.arguments =
             serde_json::from_value(arguments).context("the arguments must be an object")?;
         for round in 0..MAX_ROUNDS {
-            let result = self
-                .request(CallToolRequest::new(params.clone()).into(), Some(context))
-                .await?;
+            let request = CallToolRequest::new(params.clone()).into();
+            let result = self.request(request, Some(context)).await?;
             if result["resultType"] != "input_required" {
                 return Ok(result);
             }
@@ -193,23 +183,21 @@ impl Connection {
         bail!("it put the call off {MAX_ROUNDS} times")
     }
 
-    /// Gives the result as plain JSON, since rmcp's types refuse all of one that is odd in any part.
+    /// Gives the result as plain JSON, since rmcp's types reject a whole result for one odd field.
     async fn request(
         &self,
         request: ClientRequest,
         context: Option<&Context>,
     ) -> anyhow::Result<Value> {
         let response = async {
-            let handle = self
-                .service
-                .send_request_with_option(request, PeerRequestOptions::no_options())
-                .await?;
+            let (service, options) = (&self.service, PeerRequestOptions::no_options());
+            let handle = service.send_request_with_option(request, options).await?;
             let token = handle.progress_token.clone();
             if let Some(context) = context {
-                lock(&self.service.service().calls).insert(token.clone(), context.clone());
+                lock(&service.service().calls).insert(token.clone(), context.clone());
             }
             let mut pending = Pending {
-                service: &self.service,
+                service,
                 token,
                 unanswered: Some(handle.id.clone()),
             };
@@ -229,9 +217,7 @@ impl Connection {
             ),
             Err(error @ (ServiceError::TransportClosed | ServiceError::TransportSend(_))) => {
                 self.lost.store(true, Ordering::Relaxed);
-                Err(anyhow!(
-                    super::handshake::why_lost(&error, self.process.as_deref()).await
-                ))
+                bail!(why_lost(&error, self.process.as_deref()).await)
             }
             Err(error) => Err(error.into()),
         }
@@ -248,15 +234,26 @@ struct Pending<'a> {
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
         lock(&self.service.service().calls).remove(&self.token);
-        if let (Some(id), Ok(runtime)) = (
-            self.unanswered.take(),
-            tokio::runtime::Handle::try_current(),
-        ) {
-            let (peer, notice) = (
-                self.service.peer().clone(),
-                CancelledNotificationParam::new(Some(id), None),
-            );
+        if let Some(id) = self.unanswered.take()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let peer = self.service.peer().clone();
+            let notice = CancelledNotificationParam::new(Some(id), None);
             runtime.spawn(async move { peer.notify_cancelled(notice).await });
         }
     }
+}
+
+/// Why the transport failed: how the process ended, or what went wrong on the network.
+pub(super) async fn why_lost(
+    error: &(dyn std::error::Error + Send + Sync + 'static),
+    process: Option<&Process>,
+) -> String {
+    let Some(process) = process else {
+        return http::explain(error);
+    };
+    process.explain(&match process.ending().await {
+        Some(ending) => format!("it ended with {ending}"),
+        None => "it closed its input or output".to_owned(),
+    })
 }

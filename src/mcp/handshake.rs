@@ -9,16 +9,15 @@ use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt
 use rmcp::{RoleClient, transport::IntoTransport};
 use tokio::time::timeout;
 
-use super::config::{Address, Endpoint};
-use super::connection::{Client, Connection, OnChange};
+use super::config::{Address, Endpoint, Options};
+use super::connection::{Client, Connection, OnChange, why_lost};
 use super::sse::Sse;
 use super::stdio::Process;
-use super::{Options, http};
 use crate::text::brief;
 
 /// The version to try first. Old servers exit or fall silent on `server/discover`, whereas new
 /// ones refuse `initialize` in good order.
-const USUAL: ProtocolVersion = ProtocolVersion::LATEST_WITH_INITIALIZE;
+const DEFAULT_VERSION: ProtocolVersion = ProtocolVersion::LATEST_WITH_INITIALIZE;
 
 pub(super) struct Handshake<'a> {
     pub address: &'a Address,
@@ -29,58 +28,65 @@ pub(super) struct Handshake<'a> {
 }
 
 #[derive(Clone)]
-enum Way<'a> {
+enum Method<'a> {
     Version(ProtocolVersion),
     Sse(&'a Endpoint),
 }
 
 impl Handshake<'_> {
-    /// If no way works, the error is that of the likeliest.
+    /// If no method works, the error is that of the first, which was the likeliest to.
     pub async fn open(&self) -> anyhow::Result<Connection> {
-        let likeliest = match self.address {
-            Address::Http(endpoint) if endpoint.sse => Way::Sse(endpoint),
-            _ => Way::Version(USUAL),
+        let first = match self.address {
+            Address::Http(endpoint) if endpoint.sse => Method::Sse(endpoint),
+            _ => Method::Version(DEFAULT_VERSION),
         };
-        let error = match self.attempt(likeliest).await {
+        let error = match self.attempt(first).await {
             Ok(connection) => return Ok(connection),
             Err(error) => error,
         };
-        for way in self.other_ways(error.downcast_ref()) {
-            // Half the time, so that a server that ignores this is reported by its first refusal.
-            if let Ok(Ok(connection)) = timeout(self.options.timeout / 2, self.attempt(way)).await {
+        for method in self.fallbacks(error.downcast_ref()) {
+            // Half the time, so that a server that ignores this is reported by its first rejection.
+            if let Ok(Ok(connection)) =
+                timeout(self.options.timeout / 2, self.attempt(method)).await
+            {
                 return Ok(connection);
             }
         }
         Err(error)
     }
 
-    fn other_ways(&self, refusal: Option<&ErrorData>) -> Vec<Way<'_>> {
-        let newest = Way::Version(ProtocolVersion::LATEST);
-        match (refusal, self.address) {
-            (Some(refusal), _) => versions_after(refusal).map(Way::Version).collect(),
+    fn fallbacks(&self, rejection: Option<&ErrorData>) -> Vec<Method<'_>> {
+        let newest = Method::Version(ProtocolVersion::LATEST);
+        match (rejection, self.address) {
+            (Some(rejection), _) => versions_after(rejection).map(Method::Version).collect(),
             (None, Address::Stdio(_)) => Vec::new(),
-            (None, Address::Http(endpoint)) if endpoint.sse => vec![Way::Version(USUAL), newest],
-            (None, Address::Http(endpoint)) => vec![newest, Way::Sse(endpoint)],
+            (None, Address::Http(endpoint)) if endpoint.sse => {
+                vec![Method::Version(DEFAULT_VERSION), newest]
+            }
+            (None, Address::Http(endpoint)) => vec![newest, Method::Sse(endpoint)],
         }
     }
 
-    async fn attempt(&self, way: Way<'_>) -> anyhow::Result<Connection> {
-        match (way, self.address) {
-            (Way::Sse(endpoint), _) => self.greet(Sse::open(endpoint).await?, USUAL, None).await,
-            (Way::Version(version), Address::Http(endpoint)) => {
-                self.greet(endpoint.streamable().await?, version, None)
+    async fn attempt(&self, method: Method<'_>) -> anyhow::Result<Connection> {
+        match (method, self.address) {
+            (Method::Sse(endpoint), _) => {
+                self.initialize(Sse::open(endpoint).await?, DEFAULT_VERSION, None)
                     .await
             }
-            (Way::Version(version), Address::Stdio(launch)) => {
+            (Method::Version(version), Address::Http(endpoint)) => {
+                self.initialize(endpoint.streamable().await?, version, None)
+                    .await
+            }
+            (Method::Version(version), Address::Stdio(launch)) => {
                 let (process, pipes) = launch.spawn(self.options)?;
                 let process = Arc::new(process);
                 (self.on_spawn)(process.clone());
-                self.greet(pipes, version, Some(process)).await
+                self.initialize(pipes, version, Some(process)).await
             }
         }
     }
 
-    async fn greet<E: Error + Send + Sync + 'static, A>(
+    async fn initialize<E: Error + Send + Sync + 'static, A>(
         &self,
         transport: impl IntoTransport<RoleClient, E, A>,
         version: ProtocolVersion,
@@ -96,7 +102,7 @@ impl Handshake<'_> {
         let client = Client::new(version, self.on_change.clone());
         let why = match client.serve_with_lifecycle(transport, lifecycle).await {
             Ok(service) => return Ok(Connection::new(service, process)),
-            Err(ClientInitializeError::JsonRpcError(refusal)) => return Err(refusal.into()),
+            Err(ClientInitializeError::JsonRpcError(rejection)) => return Err(rejection.into()),
             Err(ClientInitializeError::TransportError { error, .. }) => {
                 why_lost(&error, process.as_deref()).await
             }
@@ -109,29 +115,15 @@ impl Handshake<'_> {
     }
 }
 
-/// The versions worth trying, newest first, on a server that has refused the usual one.
-fn versions_after(refusal: &ErrorData) -> impl Iterator<Item = ProtocolVersion> {
-    let data = refusal.data.as_ref();
+/// The versions worth trying, newest first, on a server that has rejected the default.
+fn versions_after(rejection: &ErrorData) -> impl Iterator<Item = ProtocolVersion> {
+    let data = rejection.data.as_ref();
     let supported = data.and_then(|data| data["supported"].as_array());
-    let about_version = refusal.message.to_lowercase().contains("version");
+    let about_version = rejection.message.to_lowercase().contains("version");
     let known = ProtocolVersion::KNOWN_VERSIONS.iter().rev().cloned();
     known.filter(move |version| match supported {
-        _ if *version == USUAL => false,
+        _ if *version == DEFAULT_VERSION => false,
         Some(supported) => supported.contains(&version.as_str().into()),
-        None => about_version || *version > USUAL,
-    })
-}
-
-/// Why the transport failed: how the process ended, or what went wrong on the network.
-pub(super) async fn why_lost(
-    error: &(dyn Error + Send + Sync + 'static),
-    process: Option<&Process>,
-) -> String {
-    let Some(process) = process else {
-        return http::explain(error);
-    };
-    process.explain(&match process.ending().await {
-        Some(ending) => format!("it ended with {ending}"),
-        None => "it closed its input or output".to_owned(),
+        None => about_version || *version > DEFAULT_VERSION,
     })
 }

@@ -1,20 +1,26 @@
 //! A server over Streamable HTTP.
 
+use std::collections::HashMap;
 use std::error::Error;
+use std::sync::Arc;
 
+use http::{HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{Client, StatusCode};
+use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage};
 use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::common::client_side_sse::BoxedSseResponse;
 use rmcp::transport::streamable_http_client::{
-    StreamableHttpClientTransportConfig, StreamableHttpError,
+    StreamableHttpClient, StreamableHttpClientTransportConfig, StreamableHttpError,
+    StreamableHttpPostResponse,
 };
 
 use super::config::Endpoint;
-use super::courier::Courier;
 use crate::net::{self, root_cause};
 use crate::text::brief;
 
 pub(super) type HttpError = StreamableHttpError<reqwest::Error>;
+type Headers = HashMap<HeaderName, HeaderValue>;
 
 const MAX_REDIRECTS: usize = 3;
 
@@ -28,8 +34,9 @@ impl Endpoint {
                 next.status(),
                 StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
             );
-            let is_near = next.url().origin() == origin && next.previous().len() <= MAX_REDIRECTS;
-            if keeps_method && is_near {
+            let same_origin =
+                next.url().origin() == origin && next.previous().len() <= MAX_REDIRECTS;
+            if keeps_method && same_origin {
                 next.follow()
             } else {
                 next.stop()
@@ -42,12 +49,69 @@ impl Endpoint {
         Ok(tokio::task::spawn_blocking(|| builder.build()).await??)
     }
 
-    pub async fn streamable(&self) -> anyhow::Result<StreamableHttpClientTransport<Courier>> {
+    pub async fn streamable(&self) -> anyhow::Result<StreamableHttpClientTransport<HttpClient>> {
         let config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str());
-        Ok(StreamableHttpClientTransport::with_client(
-            Courier(self.client().await?),
-            config,
-        ))
+        let client = HttpClient(self.client().await?);
+        Ok(StreamableHttpClientTransport::with_client(client, config))
+    }
+}
+
+/// rmcp's client, but an error reply without an `id` gets that of its request. rmcp would drop
+/// such a reply, and the call would wait out its whole timeout.
+#[derive(Clone)]
+pub(super) struct HttpClient(Client);
+
+impl StreamableHttpClient for HttpClient {
+    type Error = reqwest::Error;
+
+    async fn post_message(
+        &self,
+        uri: Arc<str>,
+        message: ClientJsonRpcMessage,
+        session: Option<Arc<str>>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Result<StreamableHttpPostResponse, HttpError> {
+        let in_session = session.is_some();
+        let request_id = match &message {
+            JsonRpcMessage::Request(request) => Some(request.id.clone()),
+            _ => None,
+        };
+        let reply = self.0.post_message(uri, message, session, token, headers);
+        let mut reply = reply.await?;
+        if let StreamableHttpPostResponse::Json(JsonRpcMessage::Error(error), _) = &mut reply
+            && error.id.is_none()
+        {
+            // A restarted server on the TypeScript SDK says this where the standard asks for 404.
+            // It has not run the call, so rmcp may send that again in a new session.
+            if in_session && error.error.message.starts_with("Bad Request") {
+                return Err(HttpError::SessionExpired);
+            }
+            error.id = request_id;
+        }
+        Ok(reply)
+    }
+
+    async fn get_stream(
+        &self,
+        uri: Arc<str>,
+        session: Option<Arc<str>>,
+        last_event: Option<String>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Result<BoxedSseResponse, HttpError> {
+        let stream = self.0.get_stream(uri, session, last_event, token, headers);
+        stream.await
+    }
+
+    async fn delete_session(
+        &self,
+        uri: Arc<str>,
+        session: Arc<str>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Result<(), HttpError> {
+        self.0.delete_session(uri, session, token, headers).await
     }
 }
 

@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Options;
-use super::config::Address;
+use super::config::{Address, Options};
 use super::schema::normalise;
 use crate::home::{digest, write_private};
 use crate::text::head;
@@ -41,9 +40,7 @@ impl Listed {
         if tool["execution"]["taskSupport"] == "required" {
             return None;
         }
-        let description = ["description", "title"]
-            .iter()
-            .find_map(|key| tool[key].as_str());
+        let description = tool["description"].as_str().or(tool["title"].as_str());
         Some(Self {
             name: tool["name"].as_str()?.to_owned(),
             description: head(description.unwrap_or_default().trim(), PROSE_CHARS).to_owned(),
@@ -63,7 +60,7 @@ struct Stored<T> {
 /// The file for one server's listing. What tells servers apart is hashed, so no secret is stored.
 pub(super) struct Cache {
     path: PathBuf,
-    /// The inherited variables. They are not part of the name, or files would pile up.
+    /// A hash of the inherited variables. In the file's name, each change would leave a file behind.
     environment: String,
 }
 
@@ -74,15 +71,10 @@ impl Cache {
         let key = match address {
             Address::Stdio(launch) => {
                 inherited.extend(options.environment.inherited());
-                inherited.retain(|name, _| !is_fleeting(name));
+                inherited.retain(|name, _| !is_per_run(name));
                 let folder = launch.folder(options).display().to_string();
-                json!([
-                    launch.program,
-                    launch.args,
-                    launch.env,
-                    launch.file_env,
-                    folder
-                ])
+                let (program, args) = (&launch.program, &launch.args);
+                json!([program, args, launch.env, launch.file_env, folder])
             }
             Address::Http(endpoint) => {
                 let headers = endpoint.headers.iter();
@@ -114,7 +106,7 @@ impl Cache {
 }
 
 /// Whether a variable tells one terminal or run from the next, rather than configuring anything.
-fn is_fleeting(name: &str) -> bool {
+fn is_per_run(name: &str) -> bool {
     const WORDS: &str = "COLUMNS HYPERFINE INVOCATION JOURNAL LINES OLDPWD PID PWD RUN SESSION \
                          SHLVL SSH TERM TERMINAL TMPDIR TMUX TTY VSCODE WINDOW WINDOWID";
     let is_listed = |word| WORDS.split(' ').any(|listed| listed == word);

@@ -81,16 +81,7 @@ mod tests {
     fn any_names_become_legal_and_distinct() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut word = || -> String {
-            let pieces = [
-                "a",
-                "_",
-                "__",
-                ".",
-                " ",
-                "天",
-                "-2",
-                "long_long_long_long_long",
-            ];
+            let pieces = Vec::from_iter("a|_|__|.| |天|-2|long_long_long_long_long".split('|'));
             (0..random.usize(1..6))
                 .map(|_| pieces[random.usize(..pieces.len())])
                 .collect()

@@ -33,23 +33,13 @@ fn block(block: &Value) -> String {
     if let Some(text) = body["text"].as_str().or(body.as_str()) {
         return text.to_owned();
     }
-    let facts = ["name", "uri", "mimeType", "description"]
-        .iter()
-        .filter_map(|key| body[key].as_str());
-    let facts: String = facts
-        .map(|fact| format!(", {}", brief(fact, 1000)))
-        .collect();
-    match block["type"].as_str().unwrap_or("content") {
+    let facts = ["name", "uri", "mimeType", "description"].map(|key| body[key].as_str());
+    let fact = |fact| format!(", {}", brief(fact, 1000));
+    let facts: String = facts.into_iter().flatten().map(fact).collect();
+    match brief(block["type"].as_str().unwrap_or("content"), 40).as_str() {
         "resource_link" => format!("[link{facts}]"),
-        kind if body
-            .get("data")
-            .or(body.get("blob"))
-            .is_some_and(Value::is_string) =>
-        {
-            format!(
-                "[{}{facts}: not shown, since it is not text]",
-                brief(kind, 40)
-            )
+        kind if body["data"].is_string() || body["blob"].is_string() => {
+            format!("[{kind}{facts}: not shown, since it is not text]")
         }
         _ => block.to_string(),
     }
@@ -60,22 +50,14 @@ fn repeats(data: &Value, parts: &[String]) -> bool {
     let says = |part: &String, value: &Value| {
         value == part || serde_json::from_str::<Value>(part).is_ok_and(|parsed| parsed == *value)
     };
-    let wrapped = data
-        .as_object()
-        .filter(|data| data.len() == 1)
-        .and_then(|data| data.values().next());
+    let single = data.as_object().filter(|data| data.len() == 1);
+    let wrapped = single.and_then(|data| data.values().next());
+    let same = |(item, part): (&Value, &String)| says(part, item) || block(item) == *part;
     let listed = wrapped.and_then(Value::as_array).is_some_and(|items| {
-        !items.is_empty()
-            && items.len() == parts.len()
-            && items
-                .iter()
-                .zip(parts)
-                .all(|(item, part)| says(part, item) || block(item) == *part)
+        !items.is_empty() && items.len() == parts.len() && items.iter().zip(parts).all(same)
     });
-    listed
-        || parts
-            .iter()
-            .any(|part| says(part, data) || wrapped.is_some_and(|value| says(part, value)))
+    let whole = |part| says(part, data) || wrapped.is_some_and(|value| says(part, value));
+    listed || parts.iter().any(whole)
 }
 
 #[cfg(test)]

@@ -9,18 +9,8 @@ type Schema = Map<String, Value>;
 
 const COMBINERS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// Keywords that hold a schema or a list of them.
-const NESTED: [&str; 10] = [
-    "items",
-    "prefixItems",
-    "additionalProperties",
-    "contains",
-    "not",
-    "then",
-    "else",
-    "allOf",
-    "anyOf",
-    "oneOf",
-];
+const NESTED: &str =
+    "items prefixItems additionalProperties contains not then else allOf anyOf oneOf";
 /// Keywords that hold schemas by name.
 const NAMED: [&str; 4] = ["properties", "patternProperties", "$defs", "definitions"];
 
@@ -47,23 +37,21 @@ fn flatten(root: &mut Schema, original: &Value) {
         return;
     }
     root.shift_remove("unevaluatedProperties");
-    let mut properties = original["properties"]
-        .as_object()
-        .cloned()
-        .unwrap_or_default();
+    let properties = original["properties"].as_object();
+    let mut properties = properties.cloned().unwrap_or_default();
     let mut required = original["required"].as_array().cloned().unwrap_or_default();
     let mut choices = Schema::new();
-    for (part, binding) in &parts {
+    for (part, always_applies) in &parts {
         let pointer = part["$ref"].as_str().and_then(|to| to.strip_prefix('#'));
         let part = pointer.and_then(|to| original.pointer(to)).unwrap_or(part);
         for (name, schema) in part["properties"].as_object().into_iter().flatten() {
-            if *binding {
+            if *always_applies {
                 properties.entry(name).or_insert_with(|| schema.clone());
             } else if let Value::Array(choices) = choices.entry(name).or_insert(json!([])) {
                 choices.push(schema.clone());
             }
         }
-        if *binding {
+        if *always_applies {
             required.extend(part["required"].as_array().into_iter().flatten().cloned());
         }
     }
@@ -100,11 +88,7 @@ fn tidy(schema: &mut Schema) {
     }
     for (kind, keyword) in [("object", "properties"), ("array", "items")] {
         let kinds = schema.get("type").unwrap_or(&Value::Null);
-        if kinds == kind
-            || kinds
-                .as_array()
-                .is_some_and(|kinds| kinds.contains(&json!(kind)))
-        {
+        if kinds == kind || matches!(kinds, Value::Array(kinds) if kinds.contains(&json!(kind))) {
             schema.entry(keyword).or_insert(json!({}));
         }
     }
@@ -113,7 +97,7 @@ fn tidy(schema: &mut Schema) {
             Value::Object(named) if NAMED.contains(&keyword.as_str()) => {
                 named.values_mut().collect()
             }
-            _ if !NESTED.contains(&keyword.as_str()) => continue,
+            _ if !NESTED.split(' ').any(|nested| nested == keyword) => continue,
             Value::Array(list) => list.iter_mut().collect(),
             _ if keyword == "additionalProperties" && value.is_boolean() => continue,
             one => vec![one],
@@ -140,11 +124,8 @@ fn known_type(kind: &Value) -> bool {
 
 /// Rewrites the forms of older drafts, which would be misread once `$schema` is gone.
 fn modernise(schema: &mut Schema) {
-    if let Some(tuple) = schema
-        .get("items")
-        .filter(|items| items.is_array())
-        .cloned()
-    {
+    if let Some(tuple @ Value::Array(_)) = schema.get("items") {
+        let tuple = tuple.clone();
         let rest = schema.shift_remove("additionalItems").unwrap_or(json!({}));
         schema.insert("prefixItems".to_owned(), tuple);
         schema.insert("items".to_owned(), rest);
@@ -230,15 +211,7 @@ mod tests {
     #[test]
     fn any_json_becomes_an_object_schema() {
         fn any(random: &mut fastrand::Rng, depth: u8) -> Value {
-            let keys = [
-                "type",
-                "properties",
-                "required",
-                "items",
-                "anyOf",
-                "allOf",
-                "$ref",
-            ];
+            let keys = Vec::from_iter("type properties required items anyOf allOf $ref".split(' '));
             let size = 0..random.usize(..4);
             match random.u8(..if depth == 0 { 1 } else { 4 }) {
                 0 => json!([null, true, 1, "#", "array", "object"])[random.usize(..6)].take(),

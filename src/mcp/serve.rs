@@ -10,6 +10,7 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 
+use super::wire::implementation;
 use crate::permission::Effect;
 use crate::tool::ToolSpec;
 
@@ -19,10 +20,8 @@ where
     F: Fn(String, Value) -> BoxFuture<'static, Result<String, String>> + Send + Sync + 'static,
 {
     let tools = specs.into_iter().map(describe).collect();
-    match (Offer { tools, call })
-        .serve(rmcp::transport::stdio())
-        .await
-    {
+    let server = ToolServer { tools, call };
+    match server.serve(rmcp::transport::stdio()).await {
         Ok(service) => Ok(service.waiting().await.map(drop)?),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(error).context("the MCP client did not open a session"),
@@ -35,18 +34,18 @@ fn describe(spec: ToolSpec) -> Tool {
     Tool::new(spec.name, spec.description, schema).with_annotations(annotations)
 }
 
-struct Offer<F> {
+struct ToolServer<F> {
     tools: Vec<Tool>,
     call: F,
 }
 
-impl<F> ServerHandler for Offer<F>
+impl<F> ServerHandler for ToolServer<F>
 where
     F: Fn(String, Value) -> BoxFuture<'static, Result<String, String>> + Send + Sync + 'static,
 {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(super::implementation())
+            .with_server_info(implementation())
     }
 
     async fn list_tools(
@@ -62,16 +61,13 @@ where
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let call = (self.call)(
-            request.name.into_owned(),
-            request.arguments.unwrap_or_default().into(),
-        );
+        let arguments = request.arguments.unwrap_or_default().into();
+        let call = (self.call)(request.name.into_owned(), arguments);
         let outcome = context.ct.run_until_cancelled(call).await;
-        let result =
-            match outcome.unwrap_or_else(|| Err("Error: the call was cancelled".to_owned())) {
-                Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
-                Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),
-            };
+        let result = match outcome.unwrap_or(Err("Error: the call was cancelled".to_owned())) {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),
+        };
         Ok(CallToolResponse::Complete(result))
     }
 }

@@ -10,22 +10,21 @@ use futures_util::future::{BoxFuture, Shared};
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
+use super::config::{Options, ServerConfig};
 use super::connection::Connection;
 use super::handshake::Handshake;
 use super::listing::{Cache, Listing};
 use super::stdio::Process;
-use super::{Options, ServerConfig, remote};
 use crate::lock::lock;
-use crate::tool::Tool;
 
-/// How long a cached server leaves the processor to the run's first request.
-const HEAD_START: Duration = Duration::from_millis(15);
+/// A server whose tools are cached starts this late, so that it does not slow the first request.
+const START_DELAY: Duration = Duration::from_millis(15);
 
 /// Announcements of new tools come in bursts; one listing serves all within this time.
-const SETTLE: Duration = Duration::from_millis(50);
+const DEBOUNCE: Duration = Duration::from_millis(50);
 
 /// How long to wait for a connection to close in good order.
-const CLOSING: Duration = Duration::from_millis(250);
+const CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// One start of the server, which all calls that need it wait for together.
 type Attempt = Shared<BoxFuture<'static, Result<Arc<Connection>, String>>>;
@@ -42,8 +41,7 @@ pub(super) struct Server {
 
 #[derive(Default)]
 struct State {
-    listing: Option<Listing>,
-    tools: Vec<Arc<dyn Tool>>,
+    listing: Arc<Listing>,
     attempt: Option<(Attempt, AbortHandle)>,
     process: Option<Arc<Process>>,
     called: bool,
@@ -66,26 +64,8 @@ impl Server {
         &self.config.name
     }
 
-    pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        lock(&self.state).tools.clone()
-    }
-
-    pub fn instructions(&self) -> Option<String> {
-        let state = lock(&self.state);
-        let text = &state.listing.as_ref()?.instructions;
-        (!text.is_empty()).then(|| format!("About the {}__* tools:\n{text}", self.name()))
-    }
-
-    /// Whether the tool that the server calls `name` is read-only, if there is one.
-    pub fn is_read_only(&self, name: &str) -> Option<bool> {
-        let state = lock(&self.state);
-        let tool = state
-            .listing
-            .as_ref()?
-            .tools
-            .iter()
-            .find(|tool| tool.name == name)?;
-        Some(tool.read_only)
+    pub fn listing(&self) -> Arc<Listing> {
+        lock(&self.state).listing.clone()
     }
 
     /// Returns once the tools are known, from the cache or else from the server.
@@ -93,10 +73,10 @@ impl Server {
         let Some(cached) = self.cache.as_ref().and_then(Cache::load) else {
             return self.connect().await.map(drop);
         };
-        self.offer(cached);
+        lock(&self.state).listing = Arc::new(cached);
         let server = self.clone();
         tokio::spawn(async move {
-            sleep(HEAD_START).await;
+            sleep(START_DELAY).await;
             if let Err(error) = server.connect().await {
                 server.warn(error.to_string());
             }
@@ -117,7 +97,7 @@ impl Server {
         let _turn = self.relisting.lock().await;
         if connection.is_open() && self.stale.swap(false, Relaxed) {
             match timeout(self.options.timeout, connection.list()).await {
-                Ok(Ok(listing)) => self.learn(listing),
+                Ok(Ok(listing)) => self.update_listing(listing),
                 _ => self.warn(format!(
                     "MCP server `{}` changed its tools but did not list them",
                     self.name()
@@ -131,7 +111,7 @@ impl Server {
         if let Some(connection) = connection.filter(|_| called || process.is_none()) {
             // Lets the notice of a call that was just cancelled go out first.
             sleep(Duration::ZERO).await;
-            let _ = timeout(CLOSING, connection.close()).await;
+            let _ = timeout(CLOSE_TIMEOUT, connection.close()).await;
         }
         if let Some(process) = process {
             if called {
@@ -164,14 +144,11 @@ impl Server {
             .map_err(|why| anyhow!("MCP server `{}` did not start: {why}", self.name()))
     }
 
-    /// The start that is under way or still holds, or else a new one.
+    /// The start that is under way or whose connection is still open, or else a new one.
     fn attempt(self: &Arc<Self>) -> anyhow::Result<Attempt> {
         let mut state = lock(&self.state);
-        ensure!(
-            !state.closed,
-            "MCP server `{}` has been shut down",
-            self.name()
-        );
+        let name = self.name();
+        ensure!(!state.closed, "MCP server `{name}` has been shut down");
         if let Some((attempt, _)) = &state.attempt
             && attempt
                 .peek()
@@ -180,7 +157,7 @@ impl Server {
             return Ok(attempt.clone());
         }
         let attempt = self.clone().open().boxed().shared();
-        // A task of its own carries it on when the call that began it is cancelled.
+        // Spawned, so that it goes on when the call that began it is cancelled.
         let task = tokio::spawn(attempt.clone().map(drop)).abort_handle();
         state.attempt = Some((attempt.clone(), task));
         Ok(attempt)
@@ -197,7 +174,7 @@ impl Server {
         let opening = async {
             let connection = handshake.open().await?;
             self.stale.store(false, Relaxed);
-            self.learn(connection.list().await?);
+            self.update_listing(connection.list().await?);
             anyhow::Ok(Arc::new(connection))
         };
         let opened = timeout(self.options.timeout, opening).await;
@@ -216,7 +193,7 @@ impl Server {
     fn tools_changed(self: Arc<Self>) {
         if !self.stale.swap(true, Relaxed) {
             tokio::spawn(async move {
-                sleep(SETTLE).await;
+                sleep(DEBOUNCE).await;
                 let attempt = lock(&self.state).attempt.clone();
                 if let Some((attempt, _)) = attempt
                     && let Ok(connection) = attempt.await
@@ -227,21 +204,14 @@ impl Server {
         }
     }
 
-    /// Takes a listing from the server itself. An unchanged one leaves the tools as they are.
-    fn learn(self: &Arc<Self>, listing: Listing) {
-        if lock(&self.state).listing.as_ref() != Some(&listing) {
-            if let Some(cache) = &self.cache {
-                // Without it the next run merely waits for the server.
-                let _ = cache.store(&listing);
-            }
-            self.offer(listing);
-        }
-    }
-
-    fn offer(self: &Arc<Self>, listing: Listing) {
-        let tools = remote::tools(self, &listing);
+    /// Keeps and caches a listing from the server itself. An empty one may be the first.
+    fn update_listing(&self, listing: Listing) {
         let mut state = lock(&self.state);
-        (state.tools, state.listing) = (tools, Some(listing));
+        if *state.listing != listing || listing.tools.is_empty() {
+            // If this fails, the next run merely waits for the server.
+            let _ = self.cache.as_ref().map(|cache| cache.store(&listing));
+            state.listing = Arc::new(listing);
+        }
     }
 
     fn warn(&self, message: String) {

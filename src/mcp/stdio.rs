@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::future::join;
 use tokio::io::{
     AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, DuplexStream,
 };
@@ -13,14 +14,14 @@ use tokio::process::ChildStdin;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::config::Launch;
-use super::{Options, wire};
+use super::config::{Launch, Options};
+use super::wire;
 use crate::process::{self, Capture, Group, describe_exit};
 
 /// The longest message. A longer one fails its call, and no other.
 pub(super) const MESSAGE_BYTES: usize = 16 << 20;
 
-const LAST_WORDS_BYTES: usize = 2_000;
+const LAST_OUTPUT_BYTES: usize = 2_000;
 
 /// How long a server gets to end by itself, and again once it has been told to.
 const GRACE: Duration = Duration::from_millis(250);
@@ -29,16 +30,15 @@ const GRACE: Duration = Duration::from_millis(250);
 pub(super) struct Process {
     group: Arc<Group>,
     /// The end of its standard error, and of whatever on its output was no message.
-    last_words: Arc<Capture>,
+    last_output: Arc<Capture>,
     /// How it ended, once it has.
     exit: watch::Receiver<Option<String>>,
 }
 
 impl Launch {
     pub fn folder(&self, options: &Options) -> PathBuf {
-        self.cwd
-            .as_ref()
-            .map_or_else(|| options.folder.clone(), |cwd| options.folder.join(cwd))
+        let (folder, cwd) = (&options.folder, self.cwd.as_ref());
+        cwd.map_or_else(|| folder.clone(), |cwd| folder.join(cwd))
     }
 
     /// Starts the server, and gives the pipes from and to it.
@@ -47,11 +47,9 @@ impl Launch {
         options: &Options,
     ) -> anyhow::Result<(Process, (DuplexStream, ChildStdin))> {
         let environment = &options.environment;
-        let from_file = self
-            .file_env
-            .iter()
-            .filter(|(name, value)| !environment.withholds(name, value));
-        let env: Vec<_> = from_file.chain(&self.env).cloned().collect();
+        let mut env = self.file_env.clone();
+        env.retain(|(name, value)| !environment.withholds(name, value));
+        env.extend_from_slice(&self.env);
         let mut command = environment.command(&self.program, &self.folder(options), &env);
         command
             .args(&self.args)
@@ -59,33 +57,27 @@ impl Launch {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         let (mut child, group) = process::spawn(command)?;
-        let (stdin, stdout) = child
-            .stdin
-            .take()
-            .zip(child.stdout.take())
-            .context("it has no pipes")?;
+        let pipes = child.stdin.take().zip(child.stdout.take());
+        let (stdin, stdout) = pipes.context("it has no pipes")?;
 
-        let (group, last_words) = (Arc::new(group), Arc::new(Capture::new(0, LAST_WORDS_BYTES)));
+        let (group, last_output) = (
+            Arc::new(group),
+            Arc::new(Capture::new(0, LAST_OUTPUT_BYTES)),
+        );
         let (ended, exit) = watch::channel(None);
         let process = Process {
             group: group.clone(),
-            last_words: last_words.clone(),
+            last_output: last_output.clone(),
             exit,
         };
         let (messages, from_server) = tokio::io::duplex(64 << 10);
         tokio::spawn(async move {
-            let stderr = child.stderr.take();
-            let pipes = async {
-                tokio::join!(
-                    sift(stdout, messages, &last_words),
-                    last_words.drain(stderr)
-                )
-            };
+            let stdout = forward_messages(stdout, messages, &last_output);
+            let pipes = join(stdout, last_output.drain(child.stderr.take()));
             // Waiting for the pipes alone would miss the end of a server whose child holds them.
             let status = group.wait(&mut child, pipes).await;
-            ended.send_replace(Some(
-                status.map_or_else(|error| error.to_string(), describe_exit),
-            ));
+            let status = status.map_or_else(|error| error.to_string(), describe_exit);
+            ended.send_replace(Some(status));
         });
         Ok((process, (from_server, stdin)))
     }
@@ -95,18 +87,15 @@ impl Process {
     /// How the server ended, if it does so within a moment.
     pub async fn ending(&self) -> Option<String> {
         let mut exit = self.exit.clone();
-        timeout(GRACE, exit.wait_for(Option::is_some))
-            .await
-            .ok()?
-            .ok()?
-            .clone()
+        let exit = timeout(GRACE, exit.wait_for(Option::is_some)).await;
+        exit.ok()?.ok()?.clone()
     }
 
     /// `cause`, followed by what the server last wrote.
     pub fn explain(&self, cause: &str) -> String {
-        match self.last_words.text().trim() {
+        match self.last_output.text().trim() {
             "" => cause.to_owned(),
-            words => format!("{cause}. Its last output:\n{words}"),
+            output => format!("{cause}. Its last output:\n{output}"),
         }
     }
 
@@ -128,7 +117,7 @@ impl Drop for Process {
 }
 
 /// Passes on the messages in `output`, and keeps the rest as `noise`.
-async fn sift(
+async fn forward_messages(
     output: impl AsyncRead + Unpin,
     mut messages: impl AsyncWrite + Unpin,
     noise: &Capture,
@@ -154,7 +143,7 @@ async fn sift(
             (junk, message.unwrap_or_default())
         };
         noise.push(junk.as_bytes());
-        // Once nobody listens the output is still read, so that the server can end in peace.
+        // Once nobody listens the output is still read, so that the server never blocks on a full pipe.
         let _ = messages.write_all(message.as_bytes()).await;
     }
 }

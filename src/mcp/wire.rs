@@ -1,4 +1,4 @@
-//! Finding a message in what a server wrote, and mending it.
+//! Finding a message in what a server wrote, and repairing it.
 //!
 //! rmcp drops a reply that it cannot read, and the call would then wait until its timeout.
 
@@ -9,7 +9,12 @@ use serde_json::{Value, json};
 
 const INTERNAL_ERROR: i32 = -32603;
 
-/// The outside of a message. Reading it forgives any escape and any nesting within.
+/// How this program introduces itself, as a client and as a server.
+pub(super) fn implementation() -> rmcp::model::Implementation {
+    rmcp::model::Implementation::new("agent", env!("CARGO_PKG_VERSION"))
+}
+
+/// The top-level fields of a message. The rest is skipped, so bad escapes and deep nesting pass.
 #[derive(Deserialize)]
 struct Envelope {
     #[serde(rename = "jsonrpc")]
@@ -36,7 +41,7 @@ pub(super) fn starts(line: &str) -> impl Iterator<Item = usize> {
     braces.filter(opens_message).take(8)
 }
 
-/// `text` as a message that rmcp accepts. A reply that is past mending becomes an error reply.
+/// `text` as a message that rmcp accepts. A reply that cannot be repaired becomes an error reply.
 pub(super) fn read(text: &str) -> Option<Value> {
     let Envelope { id, method, .. } = serde_json::from_str(text).ok()?;
     let parsed = serde_json::from_str::<Value>(text)
@@ -49,10 +54,10 @@ pub(super) fn read(text: &str) -> Option<Value> {
             None | Some(Value::Null) => ("result", reply.get_mut("result")?.take()),
             Some(error) => ("error", as_error(error)),
         },
-        Err(why) => (
-            "error",
-            as_error(format!("its reply cannot be read: {why}").into()),
-        ),
+        Err(why) => {
+            let why = format!("its reply cannot be read: {why}");
+            ("error", as_error(why.into()))
+        }
     };
     let mut reply = json!({"jsonrpc": "2.0", "id": id});
     reply[key] = body;

@@ -61,7 +61,7 @@ pub(crate) fn warn(text: &str) {
     labelled("warning:", Style::new().yellow().bold(), text);
 }
 
-/// Says why the program fails. Whoever closed the pipe wants to hear no more.
+/// Says why the program fails, unless the reader closed the pipe, as `head` does on purpose.
 pub(crate) fn fail(failure: &Failure) {
     if failure.exit_status() != 128 + SIGPIPE {
         labelled("error:", Style::new().red().bold(), &failure.message);
@@ -95,10 +95,10 @@ fn paint(text: &str, style: Style) -> String {
 }
 
 /// The one barrier between untrusted text and a terminal. It works on each character alone, so a
-/// sequence cannot slip through in pieces, and it shows what it disarms.
+/// sequence cannot slip through in pieces, and a control character becomes a visible one.
 pub(crate) fn sanitise(text: &str) -> String {
     const PICTURES: u32 = 0x2400;
-    let disarm = |c: char| match c {
+    let replace = |c: char| match c {
         '\n' | '\t' => Some(c),
         '\r' => None,
         ..' ' => char::from_u32(PICTURES + u32::from(c)),
@@ -106,23 +106,18 @@ pub(crate) fn sanitise(text: &str) -> String {
         '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => Some('\u{fffd}'),
         _ => Some(c),
     };
-    text.chars().filter_map(disarm).collect()
+    text.chars().filter_map(replace).collect()
 }
 
 /// Rows as lines, with their columns lined up.
 pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> String {
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter()
-            .map(|row| row[column].width())
-            .max()
-            .unwrap_or(0)
-    });
+    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max();
+    let widths: [usize; N] = std::array::from_fn(|column| widest(column).unwrap_or(0));
+    let padded =
+        |(cell, width): (&String, usize)| cell.clone() + &" ".repeat(width + 2 - cell.width());
     let line = |row: &[String; N]| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cell.width()));
-        sanitise(cells.collect::<String>().trim_end()) + "\n"
+        let cells: String = row.iter().zip(widths).map(padded).collect();
+        sanitise(cells.trim_end()) + "\n"
     };
     rows.iter().map(line).collect()
 }

@@ -1,4 +1,4 @@
-//! The sign of a wait, on a terminal.
+//! The spinner that a terminal shows during a wait.
 
 use std::io;
 use std::time::Duration;
@@ -7,7 +7,6 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle, TermLike};
 
 use super::sanitise;
 use super::stream::STDERR;
-use super::view::columns;
 use crate::secret;
 use crate::text::brief;
 
@@ -74,7 +73,8 @@ struct Row;
 
 impl TermLike for Row {
     fn width(&self) -> u16 {
-        columns().saturating_sub(8).max(8)
+        let columns = terminal_size::terminal_size().map_or(80, |(width, _)| width.0);
+        columns.saturating_sub(8).max(8)
     }
 
     fn write_str(&self, text: &str) -> io::Result<()> {

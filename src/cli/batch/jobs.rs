@@ -8,7 +8,7 @@ use serde::Serialize;
 use tokio::task::{self, JoinSet, spawn_blocking};
 use tokio::time::timeout;
 
-use super::queue::{Queue, Task};
+use super::queue::{Queue, QueuedTask};
 use super::results::Results;
 use crate::cli::runner::{Runner, Turn};
 use crate::cli::signals::Signals;
@@ -18,16 +18,16 @@ use crate::output::json::{self, Report};
 use crate::output::progress::Progress;
 use crate::session::Scope;
 
-/// For replies that are on their way, and so paid for, when a task shows that the rest must fail.
+/// How long running tasks may go on once the key or quota has failed: their replies are paid for.
 const TO_FINISH: Duration = Duration::from_secs(5);
-/// For halted tasks to end, and for a reader to take their rows.
+/// How long halted tasks have to end, and a reader to take their rows.
 const TO_HALT: Duration = Duration::from_secs(2);
 
 pub(super) struct Jobs {
     runner: Arc<Runner>,
     /// None for standard output.
     results: Option<Results>,
-    /// Set once a write has failed, since a row after a torn one would bury it.
+    /// Set once a write has failed, since the next run can drop a torn row only if it is the last.
     unwritable: bool,
     progress: Arc<Progress>,
     running: JoinSet<(Outcome, Option<String>)>,
@@ -92,12 +92,12 @@ impl Jobs {
 
     async fn drain(&mut self) {
         while !self.running.is_empty() {
-            // The batch has its reason to stop already.
+            // The batch is already stopping, and reports its first error.
             let _ = self.finish_one().await;
         }
     }
 
-    fn start(&mut self, Task { id, text, system }: Task) {
+    fn start(&mut self, QueuedTask { id, text, system }: QueuedTask) {
         let (runner, events) = (self.runner.clone(), self.progress.events(&id));
         let label = (id, events.clone());
         let started = self.running.spawn(async move {

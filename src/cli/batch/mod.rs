@@ -1,7 +1,7 @@
 //! `agent batch`: many tasks side by side, one line of JSON for each.
 //!
 //! A file becomes [`lines`], then rows ([`source`]), then a checked [`queue`] of tasks. [`jobs`]
-//! runs them, and [`results`] keeps what came of it.
+//! runs them, and [`results`] writes their rows to `--out`.
 
 mod cells;
 mod jobs;
@@ -23,8 +23,7 @@ use tokio::task::spawn_blocking;
 use self::jobs::Jobs;
 use self::queue::{Queue, Shard};
 use self::results::Results;
-use self::source::{Kind, is_standard_stream};
-use self::template::Template;
+use self::source::{Source, is_standard_stream};
 use super::runner::Runner;
 use super::signals::Signals;
 use crate::failure::{Code, Failure};
@@ -34,9 +33,8 @@ use crate::settings::Settings;
 
 #[derive(Clone, clap::Args)]
 pub(crate) struct Flags {
-    /// The tasks: .jsonl, .csv, .tsv, or else one a line; - is standard input
-    #[arg(id = "tasks", value_name = "FILE")]
-    file: PathBuf,
+    #[command(flatten)]
+    source: Source,
     /// How many tasks run at once
     #[arg(short, long, value_name = "N", default_value = "4")]
     jobs: NonZeroUsize,
@@ -46,15 +44,9 @@ pub(crate) struct Flags {
     /// Add the results to this file, and do only the tasks that have no ok row there
     #[arg(short, long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Make each task from its row, as in 'Weather in {city}'
-    #[arg(long, value_name = "TEXT")]
-    template: Option<Template>,
     /// Take only tasks I, I+N, I+2N and so on
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
-    /// What FILE holds, where its name does not say
-    #[arg(long, value_name = "KIND")]
-    input_format: Option<Kind>,
 }
 
 pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure> {
@@ -69,7 +61,7 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
     if queue.len() == 0 {
         return Progress::new(0, earlier, &settings).finish();
     }
-    let width = room_for(wanted.min(queue.len()));
+    let width = fit_open_files(wanted.min(queue.len()));
     let warnings = output::warnings();
     let starting = Runner::start(&settings, None, limiter, &warnings);
     let runner = Arc::new(signals.unless(starting).await??);
@@ -81,17 +73,17 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
     stopped.and(verdict)
 }
 
-/// The tasks to do, the `--out` file, and how many tasks that has done already.
+/// The tasks to do, the `--out` file, and how many tasks it shows as done already.
 fn prepare(flags: &Flags) -> anyhow::Result<(Queue, Option<Results>, usize)> {
-    let name = match is_standard_stream(&flags.file) {
+    let name = match is_standard_stream(&flags.source.file) {
         true => "standard input".to_owned(),
-        false => flags.file.display().to_string(),
+        false => flags.source.file.display().to_string(),
     };
-    let mut queue = Queue::read(flags).context(name)?;
+    let mut queue = Queue::read(&flags.source, flags.shard).context(name)?;
     let all = queue.len();
     let out = flags.out.as_ref().filter(|path| !is_standard_stream(path));
     let results = out.map(|path| {
-        Results::open(path, &flags.file, |id| queue.skip(id))
+        Results::open(path, &flags.source.file, |id| queue.skip(id))
             .with_context(|| format!("--out {}", path.display()))
     });
     let (results, earlier) = (results.transpose()?, all - queue.len());
@@ -100,7 +92,7 @@ fn prepare(flags: &Flags) -> anyhow::Result<(Queue, Option<Results>, usize)> {
 
 /// Raises the limit on open files to suit `jobs`, or else lowers `jobs` to suit the limit.
 #[cfg(unix)]
-fn room_for(jobs: usize) -> usize {
+fn fit_open_files(jobs: usize) -> usize {
     use rustix::process::{Resource::Nofile, getrlimit, setrlimit};
     /// A connection, a session, and a tool's file, socket or pipes.
     const EACH_JOB: u64 = 6;
@@ -124,6 +116,6 @@ fn room_for(jobs: usize) -> usize {
 }
 
 #[cfg(not(unix))]
-fn room_for(jobs: usize) -> usize {
+fn fit_open_files(jobs: usize) -> usize {
     jobs
 }

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use tempfile::SpooledTempFile;
 
 use super::row::Row;
-use super::{Flags, source};
+use super::source::{self, Source};
 use crate::failure::{Code, Failure};
 use crate::text::brief;
 
@@ -21,7 +21,7 @@ use crate::text::brief;
 const IN_MEMORY: usize = 256 << 10;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Task {
+pub(super) struct QueuedTask {
     pub id: String,
     pub text: String,
     pub system: Option<String>,
@@ -29,11 +29,11 @@ pub(super) struct Task {
 
 pub(super) struct Queue {
     spool: BufReader<SpooledTempFile>,
-    /// The line of each task to do.
+    /// The line number of each task to do.
     waiting: HashMap<Fingerprint, u32>,
 }
 
-/// Stands for an id of any length.
+/// A hash of an id, so that long ids take no more memory than short ones.
 type Fingerprint = [u8; 12];
 
 fn fingerprint(id: &str) -> Fingerprint {
@@ -42,39 +42,36 @@ fn fingerprint(id: &str) -> Fingerprint {
 }
 
 impl Queue {
-    pub fn read(flags: &Flags) -> Result<Self> {
-        let template = flags.template.clone().unwrap_or_default();
+    pub fn read(source: &Source, shard: Option<Shard>) -> Result<Self> {
+        let template = source.template.clone().unwrap_or_default();
         let mut spool = BufWriter::new(SpooledTempFile::new(IN_MEMORY));
-        let (mut waiting, mut elsewhere) = (HashMap::new(), HashMap::new());
+        let (mut waiting, mut other_shards) = (HashMap::new(), HashMap::new());
         let mut count = 0;
         let mut add = |row: &Row| {
             count += 1;
             let id = row.filled("id");
-            let task = Task {
+            let task = QueuedTask {
                 id: id.map_or_else(|| count.to_string(), str::to_owned),
                 text: template.fill(row)?,
                 system: row.filled("system").map(str::to_owned),
             };
             let key = fingerprint(&task.id);
-            if let Some(first) = waiting.get(&key).or(elsewhere.get(&key)) {
+            if let Some(first) = waiting.get(&key).or(other_shards.get(&key)) {
                 let id = brief(&task.id, 80);
                 bail!("the id `{id}` is also that of line {first}; give each task its own");
             }
             let line = u32::try_from(row.line)?;
-            if flags.shard.is_some_and(|shard| !shard.takes(count)) {
-                elsewhere.insert(key, line);
+            if shard.is_some_and(|shard| !shard.takes(count)) {
+                other_shards.insert(key, line);
                 return Ok(());
             }
             waiting.insert(key, line);
             let record = serde_json::to_string(&task)?;
             Ok(writeln!(spool, "{record}").map_err(spool_failed)?)
         };
-        source::read(
-            &flags.file,
-            flags.input_format,
-            flags.template.as_ref(),
-            |row| add(&row).with_context(|| format!("line {}", row.line)),
-        )?;
+        source::read(source, |row| {
+            add(&row).with_context(|| format!("line {}", row.line))
+        })?;
         ensure!(count > 0, "it holds no tasks");
         spool.rewind().map_err(spool_failed)?;
         let spool = BufReader::new(spool.into_parts().0);
@@ -89,9 +86,9 @@ impl Queue {
         self.waiting.remove(&fingerprint(id));
     }
 
-    pub fn next(&mut self) -> Result<Option<Task>, Failure> {
+    pub fn next(&mut self) -> Result<Option<QueuedTask>, Failure> {
         for record in (&mut self.spool).lines() {
-            let task: Task = record
+            let task: QueuedTask = record
                 .and_then(|record| Ok(serde_json::from_str(&record)?))
                 .map_err(spool_failed)?;
             if self.waiting.remove(&fingerprint(&task.id)).is_some() {

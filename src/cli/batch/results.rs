@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 
 use crate::failure::{Code, Failure};
 
-/// Bounds the memory that some other file, with no line ends, can take.
+/// Bounds memory if `--out` names some other file, with no line ends.
 const LONGEST_ROW: u64 = 256 << 20;
 
 /// The `--out` file, locked for as long as this lives. Rows are only ever added to it.
@@ -20,7 +20,7 @@ pub(super) struct Results {
 }
 
 #[derive(Deserialize)]
-struct Earlier {
+struct StoredRow {
     id: String,
     status: Status,
 }
@@ -101,7 +101,7 @@ fn scan(mut reader: impl BufRead, mut done: impl FnMut(&str)) -> Result<Ending> 
         }
         let last = !line.ends_with(b"\n") && length < LONGEST_ROW;
         let row = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
-        match serde_json::from_slice::<Earlier>(row) {
+        match serde_json::from_slice::<StoredRow>(row) {
             Ok(row) => {
                 any_result = true;
                 if row.status == Status::Ok {
@@ -122,7 +122,8 @@ fn scan(mut reader: impl BufRead, mut done: impl FnMut(&str)) -> Result<Ending> 
     }
 }
 
-/// With no results above it, a line has to begin as ours do: it could be someone's only copy.
+/// Whether `row` is a result that a kill cut short, and may be deleted. With no results above it,
+/// it must begin as ours do, since the file may be something else of the user's.
 fn is_torn(row: &[u8], below_results: bool) -> bool {
     let begins = |start: &[u8]| row.starts_with(start) || start.starts_with(row);
     let ours = below_results || begins(br#"{"id":"#) || begins(br#"{"type":"#);

@@ -9,12 +9,12 @@ use crate::text::brief;
 pub(super) struct Row {
     /// Where it begins.
     pub line: usize,
-    /// Folded names, and their text.
+    /// Normalised names, and their text.
     pub fields: Vec<(String, String)>,
 }
 
 /// A name without the case and spacing that it happened to be typed in.
-pub(super) fn fold(name: &str) -> String {
+pub(super) fn normalise(name: &str) -> String {
     Vec::from_iter(name.split_whitespace())
         .join(" ")
         .to_lowercase()
@@ -70,7 +70,7 @@ fn json_fields(text: &str, templated: bool) -> Result<Vec<(String, String)>> {
         }
     };
     let field = |(name, value): (String, Value)| {
-        let name = fold(&name);
+        let name = normalise(&name);
         let text = match (name.as_str(), value) {
             (_, Value::String(text)) => text,
             (_, Value::Null) => String::new(),

@@ -2,19 +2,19 @@
 
 use std::fs::File;
 use std::io::{Read, stdin};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::lines::{Line, lines};
-use super::row::{Row, fold};
+use super::row::{Row, normalise};
 use super::table;
 use super::template::Template;
 use crate::output;
 use crate::text::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub(super) enum Kind {
+pub(super) enum InputFormat {
     /// One task a line
     Text,
     /// One object a line: {"id"?, "input", "system"?}
@@ -28,13 +28,24 @@ pub(super) fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
 }
 
+// The file of tasks, and how to read it. A doc comment would become the command's help.
+#[derive(Clone, clap::Args)]
+pub(super) struct Source {
+    /// The tasks: .jsonl, .csv, .tsv, or else one a line; - is standard input
+    #[arg(id = "tasks", value_name = "FILE")]
+    pub file: PathBuf,
+    /// Make each task from its row, as in 'Weather in {city}'
+    #[arg(long, value_name = "TEXT")]
+    pub template: Option<Template>,
+    /// What FILE holds, where its name does not say
+    #[arg(long, value_name = "KIND")]
+    input_format: Option<InputFormat>,
+}
+
 /// Hands each row that is not blank to `take`.
-pub(super) fn read(
-    path: &Path,
-    kind: Option<Kind>,
-    template: Option<&Template>,
-    mut take: impl FnMut(Row) -> Result<()>,
-) -> Result<()> {
+pub(super) fn read(source: &Source, mut take: impl FnMut(Row) -> Result<()>) -> Result<()> {
+    let (path, kind) = (&source.file, source.input_format);
+    let template = source.template.as_ref();
     let source: Box<dyn Read> = match is_standard_stream(path) {
         true => Box::new(stdin()),
         false => Box::new(File::open(path)?),
@@ -48,13 +59,13 @@ pub(super) fn read(
     let kind = kind.unwrap_or_else(|| guess(path, &first, &wanted));
     let lines = [Ok(first)].into_iter().chain(lines);
     match kind {
-        Kind::Text => lines
+        InputFormat::Text => lines
             .filter(filled)
             .try_for_each(|line| take(Row::from_text(line?))),
-        Kind::Jsonl => lines
+        InputFormat::Jsonl => lines
             .filter(filled)
             .try_for_each(|line| take(Row::from_json(&line?, template.is_some())?)),
-        Kind::Csv => {
+        InputFormat::Csv => {
             let titles = table::read(lines, &wanted, take)?;
             if titles > 0 {
                 let titles = counted(titles, "row");
@@ -65,27 +76,27 @@ pub(super) fn read(
     }
 }
 
-/// By the name. A pipe has none, so there the first line counts too.
-fn guess(path: &Path, first: &Line, wanted: &[&str]) -> Kind {
+/// Goes by the extension. A pipe has none, so there the first line counts too.
+fn guess(path: &Path, first: &Line, wanted: &[&str]) -> InputFormat {
     let extension = path.extension().map(|name| name.to_ascii_lowercase());
     let object = Row::from_json(first, true).ok();
     let is_task = object.as_ref().is_some_and(|row| row.get("input").is_ok());
     match extension.as_ref().and_then(|name| name.to_str()) {
-        Some("jsonl" | "ndjson" | "json") => Kind::Jsonl,
-        Some("csv" | "tsv") => Kind::Csv,
-        // Lines of text have no other field.
-        _ if wanted != ["input"] && object.is_some() => Kind::Jsonl,
-        _ if wanted != ["input"] => Kind::Csv,
-        None if is_task => Kind::Jsonl,
+        Some("jsonl" | "ndjson" | "json") => InputFormat::Jsonl,
+        Some("csv" | "tsv") => InputFormat::Csv,
+        // Plain text has only the field `input`, so a template with others needs rows.
+        _ if wanted != ["input"] && object.is_some() => InputFormat::Jsonl,
+        _ if wanted != ["input"] => InputFormat::Csv,
+        None if is_task => InputFormat::Jsonl,
         _ => {
             let mut cells = first.text.split([',', ';', '\t']);
-            if is_task || cells.any(|cell| fold(cell.trim_matches('"')) == "input") {
+            if is_task || cells.any(|cell| normalise(cell.trim_matches('"')) == "input") {
                 let kind = if is_task { "jsonl" } else { "csv" };
                 output::warn(&format!(
                     "each line is taken as a task, though this looks like --input-format {kind}"
                 ));
             }
-            Kind::Text
+            InputFormat::Text
         }
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::cells::cells;
 use super::lines::Line;
-use super::row::{Row, fold};
+use super::row::{Row, normalise};
 use crate::text::{brief, counted};
 
 /// How far down the header is looked for.
@@ -15,9 +15,9 @@ const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 
 struct Header {
     line: usize,
-    /// None in a table of one column, whose commas Excel quotes only where they would separate.
+    /// `None` in a table of one column, where Excel may leave a cell's commas unquoted.
     separator: Option<char>,
-    /// Folded, and empty for a column without a name.
+    /// Normalised, and empty for a column without a name.
     names: Vec<String>,
 }
 
@@ -64,7 +64,7 @@ fn find_header(
     separators: &[char],
     wanted: &[&str],
 ) -> Result<Option<(Header, usize)>> {
-    let fit = |header: &Header| {
+    let score = |header: &Header| {
         let found = wanted.iter().filter(|name| header.has(name));
         (found.count(), header.named().count())
     };
@@ -77,18 +77,18 @@ fn find_header(
         let blank = readings.iter().any(|header| header.named().count() == 0);
         let best = readings
             .into_iter()
-            .min_by_key(|header| Reverse((fit(header), header.names.len())));
+            .min_by_key(|header| Reverse((score(header), header.names.len())));
         best.filter(|_| !blank)
     };
     let mut rows: Vec<Header> = (0..head.len()).filter_map(best_reading).collect();
-    let Some(mut index) = rows.iter().position(|row| fit(row).0 == wanted.len()) else {
-        let Some(likeliest) = rows.iter().min_by_key(|row| Reverse(fit(row))) else {
+    let Some(mut index) = rows.iter().position(|row| score(row).0 == wanted.len()) else {
+        let Some(likeliest) = rows.iter().min_by_key(|row| Reverse(score(row))) else {
             return Ok(None);
         };
         bail!(likeliest.lacks(wanted));
     };
     // A title can be the name of a column, as "City" is above "id,city".
-    let fuller = |next: &Header| fit(next) > fit(&rows[index]);
+    let fuller = |next: &Header| score(next) > score(&rows[index]);
     if let Some(next) = rows.get(index + 1).filter(|next| fuller(next)) {
         // Or the first row is the header of one column, and the next is a sentence with commas.
         let is_prose = |line: &Line| line.number == next.line && line.text.contains(", ");
@@ -119,7 +119,7 @@ impl Header {
         Some(Self {
             line: first.number,
             separator: (cells.len() > 1).then_some(separator),
-            names: cells.iter().map(|cell| fold(cell)).collect(),
+            names: cells.iter().map(|cell| normalise(cell)).collect(),
         })
     }
 
@@ -164,7 +164,7 @@ impl Header {
         );
         let mut pairs = self.names.iter().zip(&cells);
         ensure!(
-            columns == 1 || !pairs.all(|(name, cell)| *name == fold(cell)),
+            columns == 1 || !pairs.all(|(name, cell)| *name == normalise(cell)),
             "line {line}: it repeats the header; remove it"
         );
         let fields = self.names.iter().cloned().zip(cells).collect();

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use anyhow::{Result, ensure};
 
 use super::lines::{MOST_BYTES, TOO_LONG};
-use super::row::{Row, fold};
+use super::row::{Row, normalise};
 
 /// Parsed before any row is seen, so that a brace in a cell is only ever text.
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ impl FromStr for Template {
             let (before, brace, after) = (&rest[..at], &rest[at..=at], &rest[at + 1..]);
             parts.push(Part::Text(before.to_owned()));
             if let ("{", Some((name, after))) = (brace, leading_name(after)) {
-                parts.push(Part::Field(fold(name)));
+                parts.push(Part::Field(normalise(name)));
                 rest = after;
                 continue;
             }
@@ -66,7 +66,7 @@ fn leading_name(text: &str) -> Option<(&str, &str)> {
 }
 
 impl Template {
-    /// The folded names that it needs, each once.
+    /// The normalised names that it needs, each once.
     pub fn fields(&self) -> Vec<&str> {
         let mut names = Vec::new();
         for part in &self.0 {

@@ -1,45 +1,54 @@
 //! `POST /api/agent`: what `--format json` and `--format jsonl` print, over HTTP.
 
+use std::sync::Arc;
+
 use axum::body::Body;
+use axum::extract::{Extension, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 
 use super::body;
-use super::feed::{Feed, frame};
-use super::jobs::Ticket;
-use super::refusal::Refusal;
+use super::jobs::Jobs;
+use super::log::Entry;
+use super::response::{self, HttpError};
+use super::sse::{EventBuffer, frame};
 use crate::cli::runner::Turn;
 use crate::event::Outcome;
 use crate::output;
 use crate::output::json::{Line, Report};
 
 #[derive(Deserialize)]
-struct Task {
+struct AgentRequest {
     input: Option<String>,
     session: Option<String>,
     stream: Option<bool>,
 }
 
-pub(super) async fn run(ticket: Ticket, body: Body) -> Result<Response, Refusal> {
-    let task: Task = body::read(body).await?;
-    let text = task.input.filter(|input| !input.trim().is_empty());
+pub(super) async fn run(
+    State(jobs): State<Arc<Jobs>>,
+    Extension(log): Extension<Arc<Entry>>,
+    body: Body,
+) -> Result<Response, HttpError> {
+    let queued = jobs.enqueue(log)?;
+    let request: AgentRequest = body::read(body).await?;
+    let text = request.input.filter(|input| !input.trim().is_empty());
     let turn = Turn {
-        text: text.ok_or_else(|| Refusal::bad("input is required"))?,
+        text: text.ok_or_else(|| HttpError::bad_request("input is required"))?,
         ..Turn::default()
     };
-    let seat = ticket.seat(task.session.as_deref()).await?;
-    let session = seat.session();
-    if task.stream == Some(true) {
+    let job = queued.job(request.session.as_deref()).await?;
+    let session = job.session();
+    if request.stream == Some(true) {
         let name = session.clone();
-        let (feed, events) = Feed::new(String::new(), move |event| {
+        let (buffer, events) = EventBuffer::new(String::new(), move |event| {
             Line::of(event, name.as_deref()).map(|line| frame(&line))
         });
         let result = move |outcome: Outcome| frame(&Report::new(&outcome, session.as_deref()));
-        return Ok(feed.respond(seat.start(turn, events), result));
+        return Ok(buffer.respond(job.start(turn, events), result));
     }
-    let outcome = seat.start(turn, output::warnings()).outcome().await;
-    let report = body::json(&Report::new(&outcome, session.as_deref()));
+    let outcome = job.start(turn, output::warnings()).outcome().await;
+    let report = response::json(&Report::new(&outcome, session.as_deref()));
     Ok((status(&outcome), report).into_response())
 }
 
@@ -47,7 +56,7 @@ pub(super) async fn run(ticket: Ticket, body: Body) -> Result<Response, Refusal>
 fn status(outcome: &Outcome) -> StatusCode {
     match &outcome.failure {
         Some(failure) if !matches!(failure.exit_status(), 4 | 5) => {
-            Refusal::from(failure.clone()).status
+            HttpError::from(failure.clone()).status
         }
         _ => StatusCode::OK,
     }

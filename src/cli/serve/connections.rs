@@ -21,12 +21,13 @@ use tokio::sync::watch;
 use tokio::time::{Sleep, sleep, timeout};
 use tower::ServiceExt;
 
-use super::log::Log;
+use super::log::{Log, catch_panic};
 use crate::failure::{Code, Failure};
 use crate::output;
 
 /// How long a caller may send nothing, or read nothing, when it is its turn.
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long the rest of a rejected body is read and discarded before the socket closes.
 const LINGER: Duration = Duration::from_secs(5);
 const BACKLOG: u32 = 1024;
 
@@ -68,10 +69,11 @@ pub(super) struct Connections {
 
 impl Connections {
     pub fn new(routes: Router, log: Log) -> Self {
+        let closing = watch::Sender::new(());
         Self {
             routes,
             log,
-            closing: watch::Sender::new(()),
+            closing,
         }
     }
 
@@ -80,7 +82,7 @@ impl Connections {
             match listener.accept().await {
                 Ok((socket, peer)) => {
                     let (routes, closing) = (self.routes.clone(), self.closing.subscribe());
-                    tokio::spawn(serve(socket, peer, routes, self.log, closing));
+                    tokio::spawn(catch_panic(serve(socket, peer, routes, self.log, closing)));
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
@@ -115,15 +117,11 @@ async fn serve(
     });
     let ended = {
         let (reader, writer) = socket.split();
-        let io = TokioIo::new(tokio::io::join(
-            reader,
-            Impatient {
-                writer,
-                stall: None,
-            },
-        ));
+        let deadline = None;
+        let io = TokioIo::new(tokio::io::join(reader, WriteTimeout { writer, deadline }));
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+        http.timer(TokioTimer::new())
+            .header_read_timeout(IDLE_TIMEOUT);
         let mut connection = pin!(http.serve_connection(io, service));
         tokio::select! {
             ended = connection.as_mut() => ended,
@@ -139,18 +137,18 @@ async fn serve(
         Err(_) => return,
         Ok(()) => {}
     }
-    // Closing on a refused body that is still arriving would reset the connection, and the caller
+    // Closing on a rejected body that is still arriving would reset the connection, and the caller
     // would never see why.
     let _ = timeout(LINGER, tokio::io::copy(&mut socket, &mut tokio::io::sink())).await;
 }
 
 /// A writer that fails once its reader has taken nothing for a while.
-struct Impatient<W> {
+struct WriteTimeout<W> {
     writer: W,
-    stall: Option<Pin<Box<Sleep>>>,
+    deadline: Option<Pin<Box<Sleep>>>,
 }
 
-impl<W: AsyncWrite + Unpin> AsyncWrite for Impatient<W> {
+impl<W: AsyncWrite + Unpin> AsyncWrite for WriteTimeout<W> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -158,11 +156,13 @@ impl<W: AsyncWrite + Unpin> AsyncWrite for Impatient<W> {
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.writer).poll_write(context, bytes);
         if written.is_ready() {
-            self.stall = None;
+            self.deadline = None;
             return written;
         }
-        let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(PATIENCE)));
-        ready!(stall.as_mut().poll(context));
+        let deadline = self
+            .deadline
+            .get_or_insert_with(|| Box::pin(sleep(IDLE_TIMEOUT)));
+        ready!(deadline.as_mut().poll(context));
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 

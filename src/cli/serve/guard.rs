@@ -13,8 +13,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use url::{Host, Url};
 
-use super::Server;
-use super::refusal::Refusal;
+use super::response::HttpError;
 use crate::failure::{Code, Failure};
 use crate::lock::lock;
 use crate::text::counted;
@@ -47,7 +46,7 @@ impl Guard {
         self.token.is_some()
     }
 
-    fn check_token(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+    fn check_token(&self, headers: &HeaderMap) -> Result<(), HttpError> {
         let Some(token) = &self.token else {
             return Ok(());
         };
@@ -56,14 +55,11 @@ impl Guard {
             Some(_) => "the token is wrong; send the server's AGENT_SERVE_TOKEN",
             None => "a token is required; send the header Authorization: Bearer TOKEN",
         };
-        Err(Refusal::new(
-            StatusCode::UNAUTHORIZED,
-            "unauthorized",
-            message,
-        ))
+        let status = StatusCode::UNAUTHORIZED;
+        Err(HttpError::new(status, "unauthorized", message))
     }
 
-    fn check_rate(&self, now: Instant) -> Result<(), Refusal> {
+    fn check_rate(&self, now: Instant) -> Result<(), HttpError> {
         let Some(limit) = self.rate_limit else {
             return Ok(());
         };
@@ -74,7 +70,7 @@ impl Guard {
                 let wait = (oldest + MINUTE - now).as_secs_f64().ceil() as u64;
                 let limit = counted(limit, "request");
                 let message = format!("over the limit of {limit} a minute; try again in {wait} s");
-                Err(Refusal::later("rate_limited", message, wait))
+                Err(HttpError::too_many("rate_limited", message, wait))
             }
             _ => {
                 recent.push_back(now);
@@ -84,28 +80,28 @@ impl Guard {
     }
 }
 
-/// Guards the API. The token comes first, so that strangers cannot use up the rate limit.
-pub(super) async fn callers(
-    State(server): State<Arc<Server>>,
+/// Guards the API. The token comes first, so that callers without it cannot use up the rate limit.
+pub(super) async fn authorize(
+    State(guard): State<Arc<Guard>>,
     request: Request,
     next: Next,
-) -> Result<Response, Refusal> {
-    server.guard.check_token(request.headers())?;
-    server.guard.check_rate(Instant::now())?;
+) -> Result<Response, HttpError> {
+    guard.check_token(request.headers())?;
+    guard.check_rate(Instant::now())?;
     Ok(next.run(request).await)
 }
 
 /// Without a token, keeps out the web sites that are open in a browser on this machine.
-pub(super) async fn strangers(
-    State(server): State<Arc<Server>>,
+pub(super) async fn same_origin(
+    State(guard): State<Arc<Guard>>,
     request: Request,
     next: Next,
-) -> Result<Response, Refusal> {
-    if let Some(header) = foreign(request.headers()).filter(|_| !server.guard.has_token()) {
+) -> Result<Response, HttpError> {
+    if let Some(header) = foreign_header(request.headers()).filter(|_| !guard.has_token()) {
         let message = format!(
             "the {header} header names another site; use the server's loopback address, or start it with AGENT_SERVE_TOKEN"
         );
-        return Err(Refusal::new(StatusCode::FORBIDDEN, "forbidden", message));
+        return Err(HttpError::new(StatusCode::FORBIDDEN, "forbidden", message));
     }
     Ok(next.run(request).await)
 }
@@ -115,9 +111,9 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-/// The header that gives a stranger away. A site that points its own name at 127.0.0.1 shows in
-/// `Host`, and one that posts across sites in `Origin`. Any port will do, for the sake of tunnels.
-fn foreign(headers: &HeaderMap) -> Option<&'static str> {
+/// The header that names another site, if any. DNS rebinding shows in `Host`, and a cross-site
+/// request in `Origin`. `Host` may have any port, since a tunnel changes it.
+fn foreign_header(headers: &HeaderMap) -> Option<&'static str> {
     let port =
         |scheme, value: &HeaderValue| loopback_port(&format!("{scheme}{}", value.to_str().ok()?));
     let Some(own) = headers.get(HOST).and_then(|host| port("http://", host)) else {
@@ -144,11 +140,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_minute_slides_and_refusals_do_not_count() {
+    fn the_minute_slides_and_rejected_requests_do_not_count() {
         let (guard, start) = (Guard::new(None, Some(2)).unwrap(), Instant::now());
         let wait_at = |seconds| {
             let verdict = guard.check_rate(start + Duration::from_secs(seconds));
-            verdict.err().and_then(|refusal| refusal.retry_after)
+            verdict.err().and_then(|error| error.retry_after)
         };
         let waits = [0, 20, 30, 59, 60, 61, 80].map(wait_at);
         assert_eq!(waits, [None, None, Some(30), Some(1), None, Some(19), None]);

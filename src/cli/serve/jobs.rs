@@ -1,49 +1,59 @@
-//! The bounded queue, and the runs that come out of it.
+//! The bounded queue, and the jobs that come out of it.
 //!
-//! A request takes a [`Ticket`], trades it for a [`Seat`] when its turn comes, and starts a [`Run`].
+//! A request is [`Queued`] until a [`Job`] is free, and follows its task through a [`JobHandle`].
 
 use std::pin::pin;
 use std::sync::Arc;
 
-use axum::Extension;
-use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
-use axum::http::request::Parts;
-use axum::response::{IntoResponse, Response};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
-use super::Server;
-use super::log::Entry;
-use super::refusal::Refusal;
-use crate::cli::runner::{Conversation, Turn};
+use super::log::{Entry, catch_panic, crashed};
+use super::response::HttpError;
+use crate::cli::runner::{Conversation, Runner, Turn};
 use crate::event::{Events, Outcome};
 use crate::failure::{Code, Failure};
 use crate::session::Scope;
 
 pub(super) struct Jobs {
-    /// One for each request that is arriving, waiting or running. This bounds memory.
-    places: Arc<Semaphore>,
-    seats: Arc<Semaphore>,
-    /// Every run holds a receiver.
+    pub runner: Runner,
+    saves_sessions: bool,
+    /// A permit for each request that is arriving, waiting or running.
+    requests: Arc<Semaphore>,
+    /// A permit for each task that is running.
+    workers: Arc<Semaphore>,
+    /// Every running task holds a receiver.
     halt: watch::Sender<Option<Failure>>,
 }
 
 impl Jobs {
-    pub fn new(running: usize, waiting: usize) -> Self {
+    pub fn new(runner: Runner, saves_sessions: bool, running: usize, waiting: usize) -> Self {
         Self {
-            places: Arc::new(Semaphore::new(running + waiting)),
-            seats: Arc::new(Semaphore::new(running)),
+            runner,
+            saves_sessions,
+            requests: Arc::new(Semaphore::new(running + waiting)),
+            workers: Arc::new(Semaphore::new(running)),
             halt: watch::Sender::new(None),
         }
+    }
+
+    /// Called before the body is read, so that a full queue holds no more bodies.
+    pub fn enqueue(self: Arc<Self>, log: Arc<Entry>) -> Result<Queued, HttpError> {
+        let Ok(_permit) = self.requests.clone().try_acquire_owned() else {
+            let message = "every job is busy and the queue is full; try again shortly";
+            return Err(HttpError::too_many("queue_full", message, 1));
+        };
+        let jobs = self;
+        Ok(Queued { jobs, log, _permit })
     }
 
     pub fn running(&self) -> usize {
         self.halt.receiver_count()
     }
 
-    /// Turns away every request that is not running yet.
+    /// Rejects every request that is not running yet.
     pub fn close(&self) {
-        self.seats.close();
+        self.workers.close();
     }
 
     pub fn halt(&self, reason: Failure) {
@@ -55,123 +65,96 @@ impl Jobs {
     }
 }
 
-/// A place in the queue.
-pub(super) struct Ticket {
-    server: Arc<Server>,
-    entry: Arc<Entry>,
-    _place: OwnedSemaphorePermit,
+/// A request's place in the queue.
+pub(super) struct Queued {
+    jobs: Arc<Jobs>,
+    log: Arc<Entry>,
+    _permit: OwnedSemaphorePermit,
 }
 
-impl FromRequestParts<Arc<Server>> for Ticket {
-    type Rejection = Response;
-
-    async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<Self, Response> {
-        let entry = Extension::from_request_parts(parts, server).await;
-        let Extension(entry) = entry.map_err(IntoResponse::into_response)?;
-        let place = server
-            .jobs
-            .places
-            .clone()
-            .try_acquire_owned()
-            .map_err(|_| {
-                let message = "every job is busy and the queue is full; try again shortly";
-                Refusal::later("queue_full", message, 1).into_response()
-            })?;
-        Ok(Self {
-            server: server.clone(),
-            entry,
-            _place: place,
-        })
-    }
-}
-
-impl Ticket {
+impl Queued {
     /// Waits for a free job, and opens the session `name` or a new one.
-    pub async fn seat(self, name: Option<&str>) -> Result<Seat, Refusal> {
-        let Server {
-            jobs,
-            runner,
-            saves,
-            ..
-        } = &*self.server;
-        if name.is_some() && !saves {
+    pub async fn job(self, name: Option<&str>) -> Result<Job, HttpError> {
+        if name.is_some() && !self.jobs.saves_sessions {
             let message = "this server keeps no sessions (--no-save); leave out \"session\"";
-            return Err(Refusal::bad(message));
+            return Err(HttpError::bad_request(message));
         }
-        let seat = jobs.seats.clone().acquire_owned().await.map_err(|_| {
+        let Ok(_permit) = self.jobs.workers.clone().acquire_owned().await else {
             let message = "the server is stopping, and the task was not started";
-            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "stopping", message)
-        })?;
-        Ok(Seat {
-            conversation: runner.conversation(Scope::Serve, name)?,
-            ticket: self,
-            _seat: seat,
+            let status = StatusCode::SERVICE_UNAVAILABLE;
+            return Err(HttpError::new(status, "stopping", message));
+        };
+        Ok(Job {
+            conversation: self.jobs.runner.conversation(Scope::Serve, name)?,
+            request: self,
+            _permit,
         })
     }
 }
 
-/// The right to run now.
-pub(super) struct Seat {
+/// A request whose task may run now.
+pub(super) struct Job {
     pub conversation: Conversation,
-    ticket: Ticket,
-    _seat: OwnedSemaphorePermit,
+    request: Queued,
+    _permit: OwnedSemaphorePermit,
 }
 
-impl Seat {
+impl Job {
     /// The name under which a caller continues this conversation: its id without the scope.
     pub fn session(&self) -> Option<String> {
         let id = self.conversation.id()?;
         Some(id.split_once('@').map_or(id, |(_, name)| name).to_owned())
     }
 
-    /// The run is a task of its own, which outlives a caller that hangs up just long enough to
-    /// end its session properly.
-    pub fn start(self, turn: Turn, events: Events) -> Run {
+    /// The task is spawned, so that it can still close its session when the caller hangs up.
+    pub fn start(self, turn: Turn, events: Events) -> JobHandle {
         let (mut caller, outcome) = oneshot::channel();
-        let mut halt = self.ticket.server.jobs.halt.subscribe();
+        let mut halt = self.request.jobs.halt.subscribe();
         tokio::spawn(async move {
-            let unwanted = async {
+            let halted = async { halt.wait_for(Option::is_some).await.ok()?.clone() };
+            let cancelled = async {
                 tokio::select! {
                     () = caller.closed() => Failure::new(Code::Interrupted, "the caller hung up"),
-                    Ok(Some(reason)) = async { halt.wait_for(Option::is_some).await.map(|reason| reason.clone()) } => reason,
+                    Some(reason) = halted => reason,
                 }
             };
-            // The session and the seat are free before the caller hears, so it can go straight on.
-            let outcome = self.run(turn, &events, unwanted).await;
+            // `run` frees the session before the caller hears, so its next request finds it free.
+            let outcome = self.run(turn, &events, cancelled).await;
             let _ = caller.send(outcome);
         });
-        Run(outcome)
+        JobHandle(outcome)
     }
 
     async fn run(
         mut self,
         turn: Turn,
         events: &Events,
-        unwanted: impl Future<Output = Failure>,
+        cancelled: impl Future<Output = Failure>,
     ) -> Outcome {
+        let Queued { jobs, log, .. } = &self.request;
         let outcome = {
-            let runner = &self.ticket.server.runner;
-            let mut running = pin!(runner.turn(&mut self.conversation, turn, events));
+            let running = jobs.runner.turn(&mut self.conversation, turn, events);
+            let mut running = pin!(catch_panic(running));
             tokio::select! {
                 outcome = &mut running => outcome,
-                reason = unwanted => {
+                reason = cancelled => {
                     events.halt(reason);
                     running.await
                 }
             }
         };
-        self.ticket.entry.ran(&outcome, self.conversation.id());
+        let outcome = outcome.unwrap_or_else(Outcome::from);
+        log.set_outcome(&outcome, self.conversation.id());
         outcome
     }
 }
 
 /// A task in progress. Dropping this halts it.
-pub(super) struct Run(oneshot::Receiver<Outcome>);
+pub(super) struct JobHandle(oneshot::Receiver<Outcome>);
 
-impl Run {
+impl JobHandle {
     /// May be cancelled and called again, but not after it has returned.
     pub async fn outcome(&mut self) -> Outcome {
-        let lost = |_| Failure::new(Code::Other, "the run crashed; see the server's log").into();
-        (&mut self.0).await.unwrap_or_else(lost)
+        (&mut self.0).await.unwrap_or_else(|_| crashed().into())
     }
 }

@@ -1,6 +1,7 @@
-//! One line for each request, written when the last thing to do with it is over.
+//! One line for each request, written once its response and its task are both over.
 
 use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -8,10 +9,12 @@ use axum::extract::{ConnectInfo, Request, State};
 use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::Response;
+use futures_util::FutureExt;
 use jiff::Timestamp;
 
-use super::refusal::Refusal;
+use super::response::HttpError;
 use crate::event::Outcome;
+use crate::failure::{Code, Failure};
 use crate::output;
 use crate::text::brief;
 
@@ -33,7 +36,7 @@ impl Log {
     }
 }
 
-/// The request and its run both hold this, and it is written when both have let go.
+/// The request and its run both hold this, and it is written when both have dropped it.
 pub(super) struct Entry {
     log: Log,
     peer: SocketAddr,
@@ -44,13 +47,9 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    pub fn ran(&self, outcome: &Outcome, session: Option<&str>) {
-        let mut detail = format!(
-            "status={} steps={} tokens={}",
-            outcome.status(),
-            outcome.steps,
-            outcome.usage.total()
-        );
+    pub fn set_outcome(&self, outcome: &Outcome, session: Option<&str>) {
+        let (status, steps, tokens) = (outcome.status(), outcome.steps, outcome.usage.total());
+        let mut detail = format!("status={status} steps={steps} tokens={tokens}");
         if let Some(session) = session {
             detail += &format!(" session={session}");
         }
@@ -90,10 +89,26 @@ pub(super) async fn record(
     request.extensions_mut().insert(entry.clone());
     let response = next.run(request).await;
     let _ = entry.status.set(response.status());
-    if let Some(refusal) = response.extensions().get::<Refusal>() {
-        let _ = entry.detail.set(format!("refused={}", refusal.code));
+    if let Some(error) = response.extensions().get::<HttpError>() {
+        let _ = entry.detail.set(format!("refused={}", error.code));
     }
     response
+}
+
+/// Logs a panic in `work`, even with `--quiet`, since the program's panic hook prints nothing.
+pub(super) async fn catch_panic<T>(work: impl Future<Output = T>) -> Result<T, Failure> {
+    let caught = AssertUnwindSafe(work).catch_unwind().await;
+    caught.map_err(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied());
+        let text = shorten(text.unwrap_or("a panic"));
+        output::warn(&format!("this is a bug in agent; please report it: {text}"));
+        crashed()
+    })
+}
+
+pub(super) fn crashed() -> Failure {
+    Failure::new(Code::Other, "the run crashed; see the server's log")
 }
 
 /// Keys are hidden first, since half of one would no longer be recognised.

@@ -1,25 +1,26 @@
 //! `agent serve`: the agent over HTTP.
 //!
-//! A request arrives through `connections`, is noted by `log`, passes `guard`, is read by `api` or
-//! `openai`, and waits for its turn in `jobs`. A streamed answer leaves through `feed`.
+//! A request arrives through `connections`, is logged by `log`, passes `guard`, is parsed by `api`
+//! or `openai`, and waits for its turn in `jobs`. A streamed answer leaves through `sse`.
 
 mod api;
 mod body;
 mod connections;
-mod feed;
 mod guard;
 mod jobs;
 mod log;
 mod openai;
 mod page;
-mod refusal;
+mod response;
+mod sse;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{get, post};
-use axum::{Json, Router, middleware};
+use axum::{Json, Router};
 use clap::value_parser;
 use serde_json::json;
 
@@ -27,7 +28,7 @@ use self::connections::Connections;
 use self::guard::Guard;
 use self::jobs::Jobs;
 use self::log::Log;
-use self::refusal::Refusal;
+use self::response::HttpError;
 use super::runner::Runner;
 use super::signals::Signals;
 use crate::failure::{Code, Failure};
@@ -37,7 +38,7 @@ use crate::settings::Settings;
 use crate::text::counted;
 
 /// How long the last answers have to reach their callers once every run is over.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const FINAL_RESPONSES: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -58,14 +59,6 @@ pub(crate) struct Flags {
     grace: u32,
 }
 
-/// What all requests share.
-struct Server {
-    runner: Runner,
-    guard: Guard,
-    jobs: Jobs,
-    saves: bool,
-}
-
 pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure> {
     let mut signals = Signals::listen()?;
     let guard = Guard::new(settings.serve_token.as_deref(), flags.rate_limit)?;
@@ -81,17 +74,12 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
     let warnings = output::warnings();
     let starting = Runner::start(&settings, None, RateLimiter::default(), &warnings);
     let runner = signals.unless(starting).await??;
-    let jobs = usize::from(flags.jobs);
-    let server = Arc::new(Server {
-        runner,
-        guard,
-        jobs: Jobs::new(jobs, flags.queue.map_or(8 * jobs, usize::from)),
-        saves: settings.save,
-    });
-    let log = Log {
-        quiet: settings.quiet,
-    };
-    let connections = Connections::new(routes(&server, log), log);
+    let running = usize::from(flags.jobs);
+    let waiting = flags.queue.map_or(8 * running, usize::from);
+    let jobs = Arc::new(Jobs::new(runner, settings.save, running, waiting));
+    let quiet = settings.quiet;
+    let log = Log { quiet };
+    let connections = Connections::new(routes(jobs.clone(), Arc::new(guard), log), log);
     output::note(&format!("listening on http://{address}"));
 
     let signal = tokio::select! {
@@ -99,37 +87,36 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
         never = connections.accept(listener) => match never {},
     };
     connections.close();
-    let drained = drain(&server.jobs, flags.grace, signal, &mut signals).await;
-    let _ = tokio::time::timeout(LAST_WORDS, connections.closed()).await;
-    server.runner.shutdown().await;
+    let drained = drain(&jobs, flags.grace, signal, &mut signals).await;
+    let _ = tokio::time::timeout(FINAL_RESPONSES, connections.closed()).await;
+    jobs.runner.shutdown().await;
     drained
 }
 
-fn routes(server: &Arc<Server>, log: Log) -> Router {
-    let callers = middleware::from_fn_with_state(server.clone(), guard::callers);
-    let strangers = middleware::from_fn_with_state(server.clone(), guard::strangers);
+fn routes(jobs: Arc<Jobs>, guard: Arc<Guard>, log: Log) -> Router {
+    let needs_token = guard.has_token();
     Router::new()
         .route("/api/agent", post(api::run))
         .route("/v1/chat/completions", post(openai::complete))
         .route("/v1/models", get(openai::models))
         .route("/v1/models/agent", get(openai::model))
         // Guards the routes above it. Those below hold nothing private.
-        .route_layer(callers)
-        .route("/", get(page::html))
+        .route_layer(from_fn_with_state(guard.clone(), guard::authorize))
+        .route("/", get(move || page::html(needs_token)))
         .route("/page.js", get(page::script))
         .route("/healthz", get(async || Json(json!({"status": "ok"}))))
         .fallback(async || {
             let message = "no such route; tasks go to POST /api/agent or POST /v1/chat/completions";
-            Refusal::new(StatusCode::NOT_FOUND, "not_found", message)
+            HttpError::new(StatusCode::NOT_FOUND, "not_found", message)
         })
         .method_not_allowed_fallback(async || {
             let message = "this route takes another method; see the Allow header";
-            Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", message)
+            HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", message)
         })
-        .layer(strangers)
-        .layer(middleware::from_fn(refusal::word))
-        .layer(middleware::from_fn_with_state(log, log::record))
-        .with_state(server.clone())
+        .layer(from_fn_with_state(guard, guard::same_origin))
+        .layer(from_fn(response::render_errors))
+        .layer(from_fn_with_state(log, log::record))
+        .with_state(jobs)
 }
 
 /// Lets running tasks finish. After `grace` seconds or a second signal it halts them, and fails.

@@ -1,12 +1,8 @@
 //! The page at `/`, built into the binary.
 
-use std::sync::Arc;
-
-use axum::extract::State;
 use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
 use axum::response::{Html, IntoResponse};
 
-use super::Server;
 use crate::output::html::STYLE;
 
 /// Nothing runs but our own script, nothing is sent elsewhere, and no other site can frame it.
@@ -14,9 +10,9 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self';
     style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'; \
     frame-ancestors 'none'";
 
-pub(super) async fn html(State(server): State<Arc<Server>>) -> impl IntoResponse {
+pub(super) async fn html(needs_token: bool) -> impl IntoResponse {
     let page = include_str!("page.html")
-        .replace("{needs-token}", &server.guard.has_token().to_string())
+        .replace("{needs-token}", &needs_token.to_string())
         .replace("/* shared style */", STYLE);
     let headers = [
         (CONTENT_SECURITY_POLICY, POLICY),

@@ -38,11 +38,8 @@ pub(super) fn duration(seconds: f64) -> String {
 
 /// A tilde marks a count that is ours and not the endpoint's.
 pub(super) fn tokens(count: u64, usage: Usage) -> String {
-    format!(
-        "{}{}",
-        if usage.estimated { "~" } else { "" },
-        grouped(count)
-    )
+    let tilde = if usage.estimated { "~" } else { "" };
+    format!("{tilde}{}", grouped(count))
 }
 
 pub(super) fn spent(usage: Usage) -> String {
@@ -50,9 +47,7 @@ pub(super) fn spent(usage: Usage) -> String {
         0 => String::new(),
         cached => format!(" ({} cached)", grouped(cached)),
     };
-    let (input, output) = (
-        tokens(usage.input_tokens, usage),
-        tokens(usage.output_tokens, usage),
-    );
+    let input = tokens(usage.input_tokens, usage);
+    let output = tokens(usage.output_tokens, usage);
     format!("{input} in{cached} · {output} out")
 }

@@ -7,7 +7,7 @@ mod row;
 use jiff::Timestamp;
 
 use self::figures::{duration, escape, grouped, spent, tokens};
-use self::outline::{Kind, Step, Task, outline};
+use self::outline::{Kind, Step, TaskTrace, outline};
 use self::row::Row;
 use crate::message::Usage;
 use crate::session::Record;
@@ -48,9 +48,9 @@ pub(crate) fn trace(record: &Record) -> String {
 }
 
 /// Summed over the steps, so that a task which never ended counts too.
-fn totals(tasks: &[Task<'_>]) -> String {
+fn totals(tasks: &[TaskTrace<'_>]) -> String {
     let (mut replies, mut calls, mut usage) = (Vec::new(), Vec::new(), Usage::default());
-    for step in tasks.iter().flat_map(Task::work) {
+    for step in tasks.iter().flat_map(TaskTrace::work) {
         match step.kind {
             Kind::Reply { reply, .. } => {
                 usage += reply.usage.unwrap_or_default();
@@ -62,48 +62,23 @@ fn totals(tasks: &[Task<'_>]) -> String {
         }
     }
     let whole = tasks.iter().map(|task| Scale::of(task).seconds).sum();
-    let tiles = [
-        (
-            "",
-            format!(
-                "Time · {}",
-                counted(
-                    tasks.iter().filter(|task| !task.text.is_empty()).count(),
-                    "task"
-                )
-            ),
-            duration(whole),
-        ),
-        (
-            "model",
-            format!("Model · {}", counted(replies.len(), "step")),
-            duration(busy(replies)),
-        ),
-        (
-            "tool",
-            format!("Tools · {}", counted(calls.len(), "call")),
-            duration(busy(calls)),
-        ),
-        (
-            "",
-            "Tokens in".to_owned(),
-            tokens(usage.input_tokens, usage),
-        ),
-        (
-            "",
-            "Of those, cached".to_owned(),
-            grouped(usage.cached_tokens),
-        ),
-        (
-            "",
-            "Tokens out".to_owned(),
-            tokens(usage.output_tokens, usage),
-        ),
-    ];
-    let tile = |(class, title, figure)| {
+    let tasks = tasks.iter().filter(|task| !task.text.is_empty()).count();
+    let tile = |class, title: &str, figure| {
         format!(r#"<div class="{class}"><dt>{title}</dt><dd>{figure}</dd></div>"#)
     };
-    tiles.map(tile).concat()
+    let time = |class, title, count, seconds| {
+        tile(class, &format!("{title} · {count}"), duration(seconds))
+    };
+    let (steps, called) = (counted(replies.len(), "step"), counted(calls.len(), "call"));
+    let tiles = [
+        time("", "Time", counted(tasks, "task"), whole),
+        time("model", "Model", steps, busy(replies)),
+        time("tool", "Tools", called, busy(calls)),
+        tile("", "Tokens in", tokens(usage.input_tokens, usage)),
+        tile("", "Of those, cached", grouped(usage.cached_tokens)),
+        tile("", "Tokens out", tokens(usage.output_tokens, usage)),
+    ];
+    tiles.concat()
 }
 
 /// The seconds in which any of `steps` was going on. Calls that ran side by side count once.
@@ -119,20 +94,18 @@ fn busy(mut steps: Vec<&Step<'_>>) -> f64 {
     total
 }
 
-fn turn(task: &Task<'_>) -> String {
+fn turn(task: &TaskTrace<'_>) -> String {
     let scale = Scale::of(task);
     let steps = steps(task, &scale);
     if task.text.is_empty() && task.outcome.is_none() {
         return format!("<section class=\"turn between\">{steps}</section>\n");
     }
     let (text, timeline) = (block("task", Some(task.text)), timeline(task, &scale));
-    format!(
-        "<section class=\"turn\">{text}{timeline}{steps}{}</section>\n",
-        ending(task)
-    )
+    let ending = ending(task);
+    format!("<section class=\"turn\">{text}{timeline}{steps}{ending}</section>\n")
 }
 
-fn ending(task: &Task<'_>) -> String {
+fn ending(task: &TaskTrace<'_>) -> String {
     let mut facts = vec![task.model.to_owned()];
     let Some(outcome) = task.outcome else {
         facts.push("the log ends here: the run was killed, or is still going".to_owned());
@@ -146,17 +119,11 @@ fn ending(task: &Task<'_>) -> String {
     if !outcome.files.is_empty() {
         facts.push(format!("wrote {}", outcome.files.join(", ")));
     }
-    let problem = outcome
-        .failure
-        .as_ref()
-        .map(|failure| failure.message.as_str());
+    let problem = outcome.failure.as_ref().map(|failure| &*failure.message);
+    let word = outcome.status().replace('_', " ");
     block("answer", outcome.answer.as_deref())
         + &block("problem", problem)
-        + &status(
-            outcome.status(),
-            &outcome.status().replace('_', " "),
-            &facts,
-        )
+        + &status(outcome.status(), &word, &facts)
 }
 
 fn status(class: &str, word: &str, facts: &[String]) -> String {
@@ -170,7 +137,7 @@ fn block(class: &str, text: Option<&str>) -> String {
 }
 
 /// Two lanes on one axis: when the model was at work, and when tools were.
-fn timeline(task: &Task<'_>, scale: &Scale) -> String {
+fn timeline(task: &TaskTrace<'_>, scale: &Scale) -> String {
     if task.steps.is_empty() {
         return String::new();
     }
@@ -189,18 +156,16 @@ fn timeline(task: &Task<'_>, scale: &Scale) -> String {
     )
 }
 
-fn steps(task: &Task<'_>, scale: &Scale) -> String {
+fn steps(task: &TaskTrace<'_>, scale: &Scale) -> String {
     let mut html = String::from(r#"<div class="steps">"#);
     if let Some(notes) = task.notes {
-        html += &fold(&Row::note("Notes", "Put before the task", notes), "");
+        html += &details(&Row::note("Notes", "Put before the task", notes), "");
     }
     for step in &task.steps {
         let row = Row::of(step);
         let (time, bar) = (duration(step.seconds), scale.bar(step, &row));
-        html += &fold(
-            &row,
-            &format!(r#"<span class="time">{time}</span><span class="track">{bar}</span>"#),
-        );
+        let timing = format!(r#"<span class="time">{time}</span><span class="track">{bar}</span>"#);
+        html += &details(&row, &timing);
         if let Kind::Call {
             delegate: Some((profile, task)),
             ..
@@ -213,16 +178,11 @@ fn steps(task: &Task<'_>, scale: &Scale) -> String {
     html + "</div>"
 }
 
-fn fold(row: &Row, timing: &str) -> String {
+fn details(row: &Row, timing: &str) -> String {
     let (class, name, gist) = (row.class, escape(&row.name), escape(&brief(&row.gist, 160)));
-    let remarks = row
-        .usage
-        .map(spent)
-        .into_iter()
-        .chain([row.verdict.to_owned()]);
-    let remarks: Vec<String> = remarks.filter(|remark| !remark.is_empty()).collect();
-    let remarks = remarks.join(" · ");
-    // A browser drops one newline after `<pre>`, and this way it is never the text's own.
+    let verdict = (!row.verdict.is_empty()).then(|| row.verdict.to_owned());
+    let remarks = Vec::from_iter(row.usage.map(spent).into_iter().chain(verdict)).join(" · ");
+    // A browser drops one newline after `<pre>`, so we add one, lest it drop the text's own.
     let part =
         |(title, text): &(&str, String)| format!("<h3>{title}</h3><pre>\n{}</pre>", escape(text));
     let parts: String = row.parts.iter().map(part).collect();
@@ -239,15 +199,10 @@ struct Scale {
 }
 
 impl Scale {
-    fn of(task: &Task<'_>) -> Self {
-        Self {
-            began: task.began,
-            seconds: task
-                .ended
-                .duration_since(task.began)
-                .as_secs_f64()
-                .max(0.001),
-        }
+    fn of(task: &TaskTrace<'_>) -> Self {
+        let began = task.began;
+        let seconds = task.ended.duration_since(began).as_secs_f64().max(0.001);
+        Self { began, seconds }
     }
 
     fn bar(&self, step: &Step<'_>, row: &Row) -> String {

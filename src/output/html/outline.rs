@@ -10,7 +10,7 @@ use crate::session::Entry;
 
 /// One turn of the conversation, or the work of one delegate.
 #[derive(Default)]
-pub(super) struct Task<'a> {
+pub(super) struct TaskTrace<'a> {
     pub text: &'a str,
     pub notes: Option<&'a str>,
     pub model: &'a str,
@@ -22,7 +22,7 @@ pub(super) struct Task<'a> {
     pub outcome: Option<&'a Outcome>,
     /// Where each call of the last reply stands in `steps`.
     calls: HashMap<&'a str, usize>,
-    /// Those that may yet delegate, in the order in which they run.
+    /// The unfinished `delegate` calls among them, in the order in which they run.
     delegating: VecDeque<usize>,
 }
 
@@ -41,7 +41,7 @@ pub(super) enum Kind<'a> {
         call: &'a ToolCall,
         result: Option<&'a ToolResult>,
         /// The profile that it handed its task to, and what that did.
-        delegate: Option<(&'a str, Box<Task<'a>>)>,
+        delegate: Option<(&'a str, Box<TaskTrace<'a>>)>,
     },
     Retry {
         attempt: u32,
@@ -51,15 +51,15 @@ pub(super) enum Kind<'a> {
     Warning(&'a str),
 }
 
-pub(super) fn outline(entries: &[Entry]) -> Vec<Task<'_>> {
-    let mut tasks: Vec<Task<'_>> = Vec::new();
+pub(super) fn outline(entries: &[Entry]) -> Vec<TaskTrace<'_>> {
+    let mut tasks: Vec<TaskTrace<'_>> = Vec::new();
     for Entry { at, event, .. } in entries {
         // `/compact` in a chat is logged after one task's end, and belongs to no task.
         let over = tasks.last().is_none_or(|task| task.outcome.is_some());
         if over || matches!(event, Event::Start { .. }) {
-            tasks.push(Task {
+            tasks.push(TaskTrace {
                 began: *at,
-                ..Task::default()
+                ..TaskTrace::default()
             });
         }
         if let Some(task) = tasks.last_mut() {
@@ -69,7 +69,7 @@ pub(super) fn outline(entries: &[Entry]) -> Vec<Task<'_>> {
     tasks
 }
 
-impl<'a> Task<'a> {
+impl<'a> TaskTrace<'a> {
     fn apply(&mut self, at: Timestamp, event: &'a Event) {
         self.ended = at;
         match event {
@@ -86,11 +86,8 @@ impl<'a> Task<'a> {
                 let correction = correction.as_deref();
                 // A reply's time includes its retries, whose bars it would otherwise cover.
                 let seconds = self.since_retry(at).unwrap_or(*seconds);
-                self.push(
-                    before(at, seconds),
-                    seconds,
-                    Kind::Reply { reply, correction },
-                );
+                let kind = Kind::Reply { reply, correction };
+                self.push(before(at, seconds), seconds, kind);
                 self.open_calls(at, &reply.calls);
             }
             Event::ToolResult { result, seconds } => self.close_call(at, result, *seconds),
@@ -108,11 +105,9 @@ impl<'a> Task<'a> {
             }
             Event::Warning { message } => self.push(at, 0.0, Kind::Warning(message)),
             Event::Delegated { profile, event } => {
-                let step = self
-                    .delegating
-                    .front()
-                    .map(|&index| &mut self.steps[index].kind);
-                if let Some(Kind::Call { delegate, .. }) = step {
+                if let Some(&index) = self.delegating.front()
+                    && let Kind::Call { delegate, .. } = &mut self.steps[index].kind
+                {
                     let (_, task) = delegate.get_or_insert_with(|| (profile, Box::default()));
                     task.apply(at, event);
                 }
@@ -145,16 +140,12 @@ impl<'a> Task<'a> {
             if call.name == "delegate" {
                 self.delegating.push_back(self.steps.len());
             }
-            let (result, delegate) = (None, None);
-            self.push(
-                at,
-                0.0,
-                Kind::Call {
-                    call,
-                    result,
-                    delegate,
-                },
-            );
+            let kind = Kind::Call {
+                call,
+                result: None,
+                delegate: None,
+            };
+            self.push(at, 0.0, kind);
         }
     }
 

@@ -57,16 +57,9 @@ impl Row {
     }
 
     fn call(call: &ToolCall, result: Option<&ToolResult>) -> Self {
-        let values = call
-            .arguments
-            .as_object()
-            .into_iter()
-            .flat_map(|map| map.values());
-        let plain = |value: &Value| {
-            value
-                .as_str()
-                .map_or_else(|| value.to_string(), str::to_owned)
-        };
+        let arguments = call.arguments.as_object();
+        let values = arguments.into_iter().flat_map(|map| map.values());
+        let plain = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
         let (class, verdict) = match result {
             Some(result) if result.is_error => ("tool failed", "failed"),
             Some(_) => ("tool", ""),

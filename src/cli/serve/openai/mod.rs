@@ -6,15 +6,19 @@
 
 mod request;
 
+use std::sync::Arc;
+
 use axum::body::Body;
+use axum::extract::{Extension, State};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use self::request::Chat;
+use self::request::ChatRequest;
 use super::body;
-use super::feed::{self, Feed, frame};
-use super::jobs::{Seat, Ticket};
-use super::refusal::Refusal;
+use super::jobs::{Job, Jobs};
+use super::log::Entry;
+use super::response::{self, HttpError};
+use super::sse::{self, EventBuffer, frame};
 use crate::cli::runner::Turn;
 use crate::event::{Event, Outcome};
 use crate::message::Usage;
@@ -23,24 +27,29 @@ use crate::output;
 const MODEL: &str = "agent";
 
 pub(super) async fn models() -> Response {
-    body::json(&json!({"object": "list", "data": [description()]}))
+    response::json(&json!({"object": "list", "data": [description()]}))
 }
 
 pub(super) async fn model() -> Response {
-    body::json(&description())
+    response::json(&description())
 }
 
 fn description() -> Value {
     json!({"id": MODEL, "object": "model", "created": 0, "owned_by": "agent"})
 }
 
-pub(super) async fn complete(ticket: Ticket, body: Body) -> Result<Response, Refusal> {
-    let chat: Chat = body::read(body).await?;
+pub(super) async fn complete(
+    State(jobs): State<Arc<Jobs>>,
+    Extension(log): Extension<Arc<Entry>>,
+    body: Body,
+) -> Result<Response, HttpError> {
+    let queued = jobs.enqueue(log)?;
+    let chat: ChatRequest = body::read(body).await?;
     let (streams, wants_usage) = (chat.streams(), chat.wants_usage());
     let (earlier, turn) = chat.conversation()?;
-    let mut seat = ticket.seat(None).await?;
+    let mut job = queued.job(None).await?;
     for message in earlier {
-        seat.conversation.history.push(message);
+        job.conversation.history.push(message);
     }
     let completion = Completion {
         id: format!("chatcmpl-{:016x}", fastrand::u64(..)),
@@ -48,8 +57,8 @@ pub(super) async fn complete(ticket: Ticket, body: Body) -> Result<Response, Ref
         wants_usage,
     };
     let response = match streams {
-        true => completion.stream(seat, turn).await,
-        false => completion.whole(seat.start(turn, output::warnings()).outcome().await),
+        true => completion.stream(job, turn).await,
+        false => completion.whole(job.start(turn, output::warnings()).outcome().await),
     };
     // OpenAI's clients send a failed request again unless told not to, and its tools have run.
     Ok(response.unwrap_or_else(|failed| ([("x-should-retry", "false")], failed).into_response()))
@@ -63,36 +72,33 @@ struct Completion {
 }
 
 impl Completion {
-    fn whole(&self, outcome: Outcome) -> Result<Response, Refusal> {
+    fn whole(&self, outcome: Outcome) -> Result<Response, HttpError> {
         let usage = usage(outcome.usage);
         let message = json!({"role": "assistant", "content": answer(outcome)?, "refusal": null});
         let choice =
             json!({"index": 0, "message": message, "logprobs": null, "finish_reason": "stop"});
-        Ok(body::json(&self.object(
-            "chat.completion",
-            json!([choice]),
-            usage,
-        )))
+        let completion = self.object("chat.completion", json!([choice]), usage);
+        Ok(response::json(&completion))
     }
 
-    async fn stream(self, seat: Seat, turn: Turn) -> Result<Response, Refusal> {
+    async fn stream(self, job: Job, turn: Turn) -> Result<Response, HttpError> {
         let opening = self.chunk(json!({"role": "assistant", "content": ""}), None);
         let completion = self.clone();
-        let (feed, events) = Feed::new(opening, move |event| {
+        let (buffer, events) = EventBuffer::new(opening, move |event| {
             Some(completion.chunk(json!({"reasoning_content": progress(event)?}), None))
         });
-        let mut run = seat.start(turn, events);
-        // The status is held back until there is news, so that an early failure gets its own.
-        if let Some(outcome) = feed.wait(&mut run).await {
-            return Ok(feed::respond(feed.take() + &self.closing(outcome)?));
+        let mut job = job.start(turn, events);
+        // The status is held back until the first event, so that an early failure gets an error status.
+        if let Some(outcome) = buffer.wait(&mut job).await {
+            return Ok(sse::respond(buffer.take() + &self.closing(outcome)?));
         }
-        Ok(feed.respond(run, move |outcome| {
+        Ok(buffer.respond(job, move |outcome| {
             self.closing(outcome)
                 .unwrap_or_else(|failed| frame(&failed.openai()))
         }))
     }
 
-    fn closing(&self, outcome: Outcome) -> Result<String, Refusal> {
+    fn closing(&self, outcome: Outcome) -> Result<String, HttpError> {
         let usage = usage(outcome.usage);
         let mut frames = self.chunk(json!({"content": answer(outcome)?}), None);
         frames += &self.chunk(json!({}), Some("stop"));
@@ -115,8 +121,8 @@ impl Completion {
     }
 }
 
-/// An answer that stands beside a failure is withheld, since these clients would see only success.
-fn answer(outcome: Outcome) -> Result<String, Refusal> {
+/// A failed task's answer is withheld, since these clients would take it for a success.
+fn answer(outcome: Outcome) -> Result<String, HttpError> {
     match (outcome.failure, outcome.value) {
         (Some(failure), _) => Err(failure.into()),
         (None, Some(conforming)) => Ok(conforming.to_string()),

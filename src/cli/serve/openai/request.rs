@@ -1,18 +1,18 @@
 //! Reading a chat completion request as a conversation and a task.
 //!
-//! Sampling is the operator's to set, so such fields are ignored. One that promises the caller a
-//! different kind of answer is refused.
+//! Sampling is the operator's to set, so such fields are ignored. One that asks for a kind
+//! of answer that we cannot give is rejected.
 
 use serde::Deserialize;
 
 use crate::cli::runner::Turn;
-use crate::cli::serve::refusal::Refusal;
+use crate::cli::serve::response::HttpError;
 use crate::message::{Message, Reply};
 use crate::text::brief;
 
 #[derive(Deserialize)]
-pub(super) struct Chat {
-    messages: Vec<Said>,
+pub(super) struct ChatRequest {
+    messages: Vec<ChatMessage>,
     stream: Option<bool>,
     stream_options: Option<StreamOptions>,
     n: Option<u64>,
@@ -33,7 +33,7 @@ enum ToolChoice {
 }
 
 #[derive(Deserialize)]
-struct Said {
+struct ChatMessage {
     role: Role,
     content: Option<Content>,
 }
@@ -63,7 +63,7 @@ struct Typed {
     text: String,
 }
 
-impl Chat {
+impl ChatRequest {
     pub fn streams(&self) -> bool {
         self.stream == Some(true)
     }
@@ -74,22 +74,22 @@ impl Chat {
     }
 
     /// The earlier messages, and the last one as the task.
-    pub fn conversation(self) -> Result<(Vec<Message>, Turn), Refusal> {
-        self.check_promises()?;
+    pub fn conversation(self) -> Result<(Vec<Message>, Turn), HttpError> {
+        self.reject_unsupported()?;
         let (mut system, mut earlier) = (Vec::new(), Vec::new());
         let mut awaits_reply = false;
-        for said in self.messages {
-            let text = said.content.map_or(Ok(String::new()), Content::text)?;
+        for message in self.messages {
+            let text = message.content.map_or(Ok(String::new()), Content::text)?;
             let blank = text.trim().is_empty();
-            if !matches!(said.role, Role::System) {
-                awaits_reply = matches!(said.role, Role::User) && !blank;
+            if !matches!(message.role, Role::System) {
+                awaits_reply = matches!(message.role, Role::User) && !blank;
             }
-            match said.role {
-                Role::Tool => return Err(own_tools("a message has the role tool")),
+            match message.role {
+                Role::Tool => return Err(client_tools_error("a message has the role tool")),
                 _ if blank => {}
                 Role::System => system.push(text),
                 Role::User => earlier.push(Message::User(text)),
-                // Strict endpoints want the user first, and then turn and turn about.
+                // Strict endpoints want the user first, and then alternating roles.
                 Role::Assistant => match earlier.last_mut() {
                     None => system.push(format!("You opened the conversation with: {text}")),
                     Some(Message::Assistant(reply)) => reply.text.extend(["\n\n", &text]),
@@ -98,9 +98,8 @@ impl Chat {
             }
         }
         let Some(Message::User(text)) = earlier.pop().filter(|_| awaits_reply) else {
-            return Err(Refusal::bad(
-                "messages must end with a user message that has text",
-            ));
+            let message = "messages must end with a user message that has text";
+            return Err(HttpError::bad_request(message));
         };
         let turn = Turn {
             text,
@@ -110,36 +109,34 @@ impl Chat {
         Ok((earlier, turn))
     }
 
-    fn check_promises(&self) -> Result<(), Refusal> {
+    fn reject_unsupported(&self) -> Result<(), HttpError> {
         if self.n.is_some_and(|n| n != 1) {
-            return Err(Refusal::bad("n must be 1; send a request for each answer"));
+            return Err(HttpError::bad_request(
+                "n must be 1; send a request for each answer",
+            ));
         }
-        if self
-            .response_format
-            .as_ref()
-            .is_some_and(|format| format.r#type != "text")
-        {
-            return Err(Refusal::bad(
+        if matches!(&self.response_format, Some(format) if format.r#type != "text") {
+            return Err(HttpError::bad_request(
                 "response_format cannot be set by a request; leave it out, and start the server with --schema",
             ));
         }
         match &self.tool_choice {
             None => Ok(()),
             Some(ToolChoice::Mode(mode)) if mode != "required" => Ok(()),
-            Some(_) => Err(own_tools("tool_choice demands a call")),
+            Some(_) => Err(client_tools_error("tool_choice demands a call")),
         }
     }
 }
 
 impl Content {
-    fn text(self) -> Result<String, Refusal> {
+    fn text(self) -> Result<String, HttpError> {
         let parts = match self {
             Self::Text(text) => return Ok(text),
             Self::Parts(parts) => parts,
         };
         if let Some(other) = parts.iter().find(|part| part.r#type != "text") {
             let kind = brief(&other.r#type, 40);
-            return Err(Refusal::bad(format!(
+            return Err(HttpError::bad_request(format!(
                 "a message has a part of type {kind}; send only text"
             )));
         }
@@ -148,8 +145,8 @@ impl Content {
     }
 }
 
-fn own_tools(fault: &str) -> Refusal {
-    Refusal::bad(format!(
+fn client_tools_error(fault: &str) -> HttpError {
+    HttpError::bad_request(format!(
         "{fault}, but the agent runs its own tools and never calls the client's; leave it out"
     ))
 }

@@ -1,18 +1,25 @@
-//! Saying no in JSON, in the shape that the route's clients expect.
+//! JSON responses, and errors in the shape that each route's clients expect.
 
 use axum::Extension;
 use axum::extract::Request;
-use axum::http::header::{CONNECTION, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::body;
 use crate::failure::{Code, Failure};
+use crate::output;
+
+/// Like `axum::Json`, but with keys hidden.
+pub(super) fn json(value: &impl Serialize) -> Response {
+    let headers = [(CONTENT_TYPE, "application/json")];
+    (headers, output::json::line(value)).into_response()
+}
 
 #[derive(Clone)]
-pub(super) struct Refusal {
+pub(super) struct HttpError {
     pub status: StatusCode,
     pub code: String,
     pub message: String,
@@ -20,7 +27,7 @@ pub(super) struct Refusal {
     pub retry_after: Option<u64>,
 }
 
-impl Refusal {
+impl HttpError {
     pub fn new(status: StatusCode, code: &str, message: impl Into<String>) -> Self {
         Self {
             status,
@@ -30,11 +37,11 @@ impl Refusal {
         }
     }
 
-    pub fn bad(message: impl Into<String>) -> Self {
+    pub fn bad_request(message: impl Into<String>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, "invalid_request", message)
     }
 
-    pub fn later(code: &str, message: impl Into<String>, seconds: u64) -> Self {
+    pub fn too_many(code: &str, message: impl Into<String>, seconds: u64) -> Self {
         Self {
             retry_after: Some(seconds),
             ..Self::new(StatusCode::TOO_MANY_REQUESTS, code, message)
@@ -52,7 +59,7 @@ impl Refusal {
     }
 }
 
-impl From<Failure> for Refusal {
+impl From<Failure> for HttpError {
     fn from(failure: Failure) -> Self {
         let status = match (failure.code, failure.exit_status()) {
             (Code::Usage, _) => StatusCode::BAD_REQUEST,
@@ -67,33 +74,33 @@ impl From<Failure> for Refusal {
     }
 }
 
-/// The body is left to [`word`], which knows the route.
-impl IntoResponse for Refusal {
+/// The body is left to [`render_errors`], which knows the route.
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         (self.status, Extension(self)).into_response()
     }
 }
 
-/// Gives every refusal its body and headers.
-pub(super) async fn word(request: Request, next: Next) -> Response {
+/// Middleware that gives every [`HttpError`] its body and headers.
+pub(super) async fn render_errors(request: Request, next: Next) -> Response {
     let openai = request.uri().path().starts_with("/v1/");
     let (mut head, answer) = next.run(request).await.into_parts();
-    let Some(refusal) = head.extensions.get::<Refusal>() else {
+    let Some(error) = head.extensions.get::<HttpError>() else {
         return Response::from_parts(head, answer);
     };
-    let error = match openai {
-        true => refusal.openai(),
-        false => json!({"error": refusal.message}),
+    let body = match openai {
+        true => error.openai(),
+        false => json!({"error": error.message}),
     };
     let headers = &mut head.headers;
-    if let Some(seconds) = refusal.retry_after {
+    if let Some(seconds) = error.retry_after {
         headers.insert(RETRY_AFTER, seconds.into());
     }
-    if refusal.status == StatusCode::UNAUTHORIZED {
+    if error.status == StatusCode::UNAUTHORIZED {
         headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
     // The request's body may be unread, and then nothing can follow it on this connection.
     headers.insert(CONNECTION, HeaderValue::from_static("close"));
-    headers.remove(axum::http::header::CONTENT_LENGTH);
-    (head, body::json(&error)).into_response()
+    headers.remove(CONTENT_LENGTH);
+    (head, json(&body)).into_response()
 }

@@ -1,4 +1,4 @@
-//! Server-sent events, from a run that never waits to a caller that may be slow.
+//! Server-sent events, buffered so that a task never waits for a slow caller.
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
@@ -10,7 +10,7 @@ use futures_util::stream;
 use serde::Serialize;
 use tokio::sync::Notify;
 
-use super::jobs::Run;
+use super::jobs::JobHandle;
 use crate::event::{Event, Events, Outcome};
 use crate::failure::{Code, Failure};
 use crate::lock::lock;
@@ -28,24 +28,24 @@ pub(super) fn frame(data: &impl Serialize) -> String {
 
 /// The frames that the caller has not taken yet.
 #[derive(Default)]
-pub(super) struct Feed {
+pub(super) struct EventBuffer {
     unread: Mutex<String>,
     grown: Notify,
 }
 
-impl Feed {
-    /// A feed that starts with `opening`, and the events that fill it by way of `render`.
+impl EventBuffer {
+    /// A buffer that starts with `opening`, and the listener that adds what `render` makes of events.
     pub fn new(
         opening: String,
         render: impl Fn(&Event) -> Option<String> + Send + Sync + 'static,
     ) -> (Arc<Self>, Events) {
-        let feed = Arc::new(Self {
+        let buffer = Arc::new(Self {
             unread: Mutex::new(opening),
             grown: Notify::new(),
         });
-        let filled = feed.clone();
+        let filled = buffer.clone();
         let sink = move |event: &Event| render(event).map_or(Ok(()), |frame| filled.push(&frame));
-        (feed, output::warnings().with_sink(Arc::new(sink)))
+        (buffer, output::warnings().with_sink(Arc::new(sink)))
     }
 
     fn push(&self, frame: &str) -> Result<(), Failure> {
@@ -60,10 +60,10 @@ impl Feed {
     }
 
     /// Waits until there is something to send. Gives the outcome if that is the end of the run.
-    pub async fn wait(&self, run: &mut Run) -> Option<Outcome> {
+    pub async fn wait(&self, job: &mut JobHandle) -> Option<Outcome> {
         tokio::select! {
             biased;
-            outcome = run.outcome() => return Some(outcome),
+            outcome = job.outcome() => return Some(outcome),
             () = self.grown.notified() => {}
             () = tokio::time::sleep(HEARTBEAT) => lock(&self.unread).push_str(": working\n\n"),
         }
@@ -77,19 +77,19 @@ impl Feed {
     /// Sends frames as they come, and then what `closing` makes of the outcome.
     pub fn respond(
         self: Arc<Self>,
-        run: Run,
+        job: JobHandle,
         closing: impl FnOnce(Outcome) -> String + Send + 'static,
     ) -> Response {
-        let frames = stream::unfold(Some((self, run, closing)), async |state| {
-            let (feed, mut run, closing) = state?;
-            let mut frames = feed.take();
+        let frames = stream::unfold(Some((self, job, closing)), async |state| {
+            let (buffer, mut job, closing) = state?;
+            let mut frames = buffer.take();
             while frames.is_empty() {
-                if let Some(outcome) = feed.wait(&mut run).await {
-                    return Some((Ok::<_, Infallible>(feed.take() + &closing(outcome)), None));
+                if let Some(outcome) = buffer.wait(&mut job).await {
+                    return Some((Ok::<_, Infallible>(buffer.take() + &closing(outcome)), None));
                 }
-                frames = feed.take();
+                frames = buffer.take();
             }
-            Some((Ok(frames), Some((feed, run, closing))))
+            Some((Ok(frames), Some((buffer, job, closing))))
         });
         respond(Body::from_stream(frames))
     }
