@@ -7,10 +7,10 @@ use async_trait::async_trait;
 use crate::event::Events;
 use crate::failure::{Code, Failure, Remedy};
 use crate::memory::{Embedder, Memory};
-use crate::model::Model;
-use crate::model::client::Client;
-use crate::model::endpoint::{Endpoint, Tuning};
-use crate::model::retry::{RateLimiter, Retry};
+use crate::model::retry::{RateLimiter, RetryPolicy};
+use crate::model::transport::Transport;
+use crate::model::wire::Parameters;
+use crate::model::{Endpoint, Model};
 use crate::settings::{Settings, Target};
 use crate::text::brief;
 
@@ -18,7 +18,7 @@ use crate::text::brief;
 pub(super) struct Endpoints<'a> {
     settings: &'a Settings,
     pub target: Target,
-    client: Client,
+    transport: Transport,
     limiter: Arc<RateLimiter>,
 }
 
@@ -33,33 +33,27 @@ impl<'a> Endpoints<'a> {
             .notice
             .iter()
             .for_each(|notice| warnings.warn(notice));
-        let client = Client::new(target.address.clone(), settings.idle_timeout())?;
+        let mut transport = Transport::new(target.address.clone(), settings.idle_timeout())?;
+        transport.show_raw = settings.verbose > 1;
         Ok(Self {
             settings,
             target,
-            client,
+            transport,
             limiter: Arc::new(limiter),
         })
     }
 
     /// The model that was named, or the provider's default, or the endpoint's only one.
     pub async fn model_name(&self) -> Result<String, Failure> {
-        if let Some(name) = self
-            .settings
-            .options
-            .model
-            .as_deref()
-            .or(self.target.default_model())
-        {
+        let named = self.settings.options.model.as_deref();
+        if let Some(name) = named.or(self.target.address.default_model()) {
             return Ok(name.to_owned());
         }
         let unnamed = |why: String| {
-            Failure::new(
-                Code::Settings,
-                format!("name a model with --model or OPENAI_MODEL; {why}"),
-            )
+            let message = format!("name a model with --model or OPENAI_MODEL; {why}");
+            Failure::new(Code::Settings, message)
         };
-        match self.client.models().await {
+        match self.transport.models().await {
             Ok(mut names) if names.len() == 1 => Ok(names.remove(0)),
             Ok(names) if names.is_empty() => Err(unnamed("the endpoint lists none".to_owned())),
             Ok(names) => Err(unnamed(format!(
@@ -81,45 +75,39 @@ impl<'a> Endpoints<'a> {
 
     pub fn model(&self, model: &str) -> Arc<dyn Model> {
         let options = &self.settings.options;
-        let max_tokens = options.max_tokens.map(u64::from);
-        let tuning = Tuning {
+        let parameters = Parameters {
             temperature: options.temperature,
-            max_tokens,
+            max_tokens: options.max_tokens.map(u64::from),
             extra_body: options.extra_body.clone().unwrap_or_default(),
-            show_raw: self.settings.verbose > 1,
         };
-        Arc::new(Retry {
-            model: Endpoint::new(self.client.clone(), model.to_owned(), tuning),
+        let retry = RetryPolicy {
             retries: self.settings.retries(),
             limiter: self.limiter.clone(),
-        })
+        };
+        let (transport, model) = (self.transport.clone(), model.to_owned());
+        Arc::new(Endpoint::from_parts(transport, model, parameters, retry))
     }
 
     pub fn context_window(&self, model: &str) -> Option<u64> {
         let given = self.settings.options.context_window.map(u64::from);
-        given.or_else(|| self.target.provider?.window(model))
+        given.or_else(|| self.target.address.provider?.window(model))
     }
 }
 
 pub(super) fn memory(settings: &Settings) -> anyhow::Result<Memory> {
-    let embedder = settings
-        .options
-        .memory
-        .embedding_model
-        .clone()
-        .map(|model| {
-            let client = settings
-                .target()
-                .and_then(|target| Ok(Client::new(target.address, settings.idle_timeout())?));
-            let client = client.map_err(Failure::settings);
-            Arc::new(Embeddings { client, model }) as _
-        });
+    let model = settings.options.memory.embedding_model.clone();
+    let embedder = model.map(|model| {
+        let target = settings.target().map_err(Failure::settings);
+        let idle = settings.idle_timeout();
+        let transport = target.and_then(|target| Transport::new(target.address, idle));
+        Arc::new(Embeddings { transport, model }) as _
+    });
     Memory::open(&settings.home, embedder)
 }
 
 /// Without an endpoint it fails when used, and memory goes on by text alone.
 struct Embeddings {
-    client: Result<Client, Failure>,
+    transport: Result<Transport, Failure>,
     model: String,
 }
 
@@ -130,6 +118,6 @@ impl Embedder for Embeddings {
     }
 
     async fn embed(&self, texts: &[String]) -> anyhow::Result<Vec<Vec<f32>>> {
-        Ok(self.client.clone()?.embeddings(&self.model, texts).await?)
+        Ok(self.transport.clone()?.embed(&self.model, texts).await?)
     }
 }

@@ -14,16 +14,28 @@ use crate::text::brief;
 /// Counted for each call, so that endless empty calls reach the limit on size too.
 const CALL_BYTES: usize = 1024;
 
+/// A piece of a call, with its fields as the endpoint gave them.
+pub(super) struct Fragment<'a> {
+    pub id: &'a Value,
+    pub index: &'a Value,
+    pub name: &'a Value,
+    pub arguments: &'a Value,
+    /// A field that the endpoint wants back on this call, and its name.
+    pub passback: (&'static str, &'a Value),
+    /// It is a call of its own, as in a reply that is not streamed.
+    pub whole: bool,
+}
+
 #[derive(Default)]
 pub(super) struct Calls {
-    drafts: Vec<Draft>,
+    calls: Vec<PartialCall>,
     by_id: HashMap<String, usize>,
     by_index: HashMap<i64, usize>,
     size: usize,
 }
 
 #[derive(Default)]
-struct Draft {
+struct PartialCall {
     id: String,
     index: Option<i64>,
     name: String,
@@ -38,48 +50,41 @@ impl Calls {
         self.size
     }
 
-    /// `whole` says that the fragment is a call of its own, as in a reply that is not streamed.
-    pub fn take(&mut self, fragment: &Value, whole: bool) {
+    pub fn take(&mut self, fragment: Fragment) {
         let given = |value| Value::as_str(value).filter(|text| !text.is_empty());
-        let (id, name) = (given(&fragment["id"]), given(&fragment["function"]["name"]));
-        let index = fragment["index"].as_i64();
-        let arguments = match &fragment["function"]["arguments"] {
+        let (id, name) = (given(fragment.id), given(fragment.name));
+        let index = fragment.index.as_i64();
+        let arguments = match fragment.arguments {
             Value::Null => String::new(),
             Value::String(text) => text.clone(),
             object => object.to_string(),
         };
-        let continued = self
-            .continued(id, index, name, &arguments)
-            .filter(|_| !whole);
-        let at = continued.unwrap_or_else(|| {
-            self.drafts.push(Draft {
+        let continued = self.continued(id, index, name, &arguments);
+        let at = continued.filter(|_| !fragment.whole).unwrap_or_else(|| {
+            self.calls.push(PartialCall {
                 index,
-                ..Draft::default()
+                ..PartialCall::default()
             });
             self.size += CALL_BYTES;
-            self.drafts.len() - 1
+            self.calls.len() - 1
         });
         self.by_index.extend(index.map(|index| (index, at)));
-        let draft = &mut self.drafts[at];
-        if let Some(id) = id.filter(|_| draft.id.is_empty()) {
-            draft.id = id.to_owned();
+        let call = &mut self.calls[at];
+        if let Some(id) = id.filter(|_| call.id.is_empty()) {
+            call.id = id.to_owned();
             self.by_id.insert(id.to_owned(), at);
         }
         if let Some(name) = name {
-            name.clone_into(&mut draft.name);
+            name.clone_into(&mut call.name);
         }
         if !arguments.is_empty() {
-            draft.last = draft.arguments.len();
-            draft.arguments += &arguments;
+            call.last = call.arguments.len();
+            call.arguments += &arguments;
             self.size += arguments.len();
         }
-        if let Some(extra) = fragment
-            .get("extra_content")
-            .filter(|extra| !extra.is_null())
-        {
-            draft
-                .passback
-                .insert("extra_content".to_owned(), extra.clone());
+        let (field, value) = fragment.passback;
+        if !value.is_null() {
+            call.passback.insert(field.to_owned(), value.clone());
         }
     }
 
@@ -95,47 +100,45 @@ impl Calls {
         let known = known.filter(|at| {
             name.is_none()
                 || index.is_none()
-                || self.drafts[*at].index.is_none_or(|own| Some(own) == index)
+                || self.calls[*at].index.is_none_or(|own| Some(own) == index)
         });
         let at = known.or(match index {
             Some(index) => self.by_index.get(&index).copied(),
-            None => self.drafts.len().checked_sub(1),
+            None => self.calls.len().checked_sub(1),
         })?;
-        let draft = &self.drafts[at];
+        let call = &self.calls[at];
         let another = match (name, id) {
             (None, _) => false,
-            _ if known.is_some() || draft.name.is_empty() => false,
-            (Some(_), Some(_)) if !draft.id.is_empty() => true,
-            (Some(name), _) if name != draft.name => true,
+            _ if known.is_some() || call.name.is_empty() => false,
+            (Some(_), Some(_)) if !call.id.is_empty() => true,
+            (Some(name), _) if name != call.name => true,
             // A closing fragment may repeat the name of a call that its id or index has named.
-            _ if arguments.is_empty() && !draft.id.is_empty() => false,
+            _ if arguments.is_empty() && !call.id.is_empty() => false,
             _ => {
-                draft.arguments.trim_end().ends_with('}')
-                    && serde_json::from_str::<serde::de::IgnoredAny>(&draft.arguments).is_ok()
+                call.arguments.trim_end().ends_with('}')
+                    && serde_json::from_str::<serde::de::IgnoredAny>(&call.arguments).is_ok()
             }
         };
         (!another).then_some(at)
     }
 
     pub fn finish(self) -> Vec<ToolCall> {
-        let drafts = self.drafts.into_iter();
-        drafts
-            .filter(|draft| !draft.name.is_empty() || !draft.arguments.is_empty())
-            .map(Draft::finish)
+        let calls = self.calls.into_iter();
+        calls
+            .filter(|call| !call.name.is_empty() || !call.arguments.is_empty())
+            .map(PartialCall::finish)
             .collect()
     }
 }
 
-impl Draft {
+impl PartialCall {
     fn finish(self) -> ToolCall {
         let call = match parse(&self.arguments).or_else(|error| self.resent().ok_or(error)) {
             Ok(arguments) => ToolCall::new(self.name, arguments),
             Err(error) => {
                 let sent = brief(&self.arguments, 200);
-                ToolCall::unreadable(
-                    self.name,
-                    format!("the arguments are not valid JSON ({error}): {sent}"),
-                )
+                let fault = format!("the arguments are not valid JSON ({error}): {sent}");
+                ToolCall::unreadable(self.name, fault)
             }
         };
         ToolCall {
@@ -162,12 +165,8 @@ impl Draft {
 fn is_growing_prefixes(earlier: &str, whole: &str) -> bool {
     let mut rest = earlier.as_bytes();
     while !rest.is_empty() {
-        match rest
-            .iter()
-            .zip(whole.bytes())
-            .take_while(|(a, b)| **a == *b)
-            .count()
-        {
+        let pairs = rest.iter().zip(whole.as_bytes());
+        match pairs.take_while(|(a, b)| a == b).count() {
             0 => return false,
             shared => rest = &rest[shared..],
         }
@@ -194,9 +193,16 @@ mod tests {
 
     fn assemble(fragments: &[Value]) -> Vec<ToolCall> {
         let mut calls = Calls::default();
-        fragments
-            .iter()
-            .for_each(|fragment| calls.take(fragment, false));
+        for fragment in fragments {
+            calls.take(Fragment {
+                id: &fragment["id"],
+                index: &fragment["index"],
+                name: &fragment["name"],
+                arguments: &fragment["arguments"],
+                passback: ("", &Value::Null),
+                whole: false,
+            });
+        }
         calls.finish()
     }
 
@@ -219,7 +225,8 @@ mod tests {
                     json!({
                         "index": indexed.then_some(first_index + n as i64),
                         "id": if at == 0 || repeat_ids { format!("c{n}") } else { String::new() },
-                        "function": {"name": (at == 0 || repeat_names).then_some("f"), "arguments": String::from_iter(piece)},
+                        "name": (at == 0 || repeat_names).then_some("f"),
+                        "arguments": String::from_iter(piece),
                     })
                 });
                 queues.push(pieces.rev().collect());
@@ -244,7 +251,7 @@ mod tests {
     #[test]
     fn only_arguments_that_were_sent_afresh_replace_earlier_ones() {
         let of = |pieces: &[&str]| {
-            let fragment = |piece| json!({"index": 0, "id": "c", "function": {"name": "f", "arguments": piece}});
+            let fragment = |piece| json!({"index": 0, "id": "c", "name": "f", "arguments": piece});
             assemble(&pieces.iter().map(fragment).collect::<Vec<_>>()).remove(0)
         };
         assert_eq!(

@@ -1,45 +1,36 @@
-//! The model behind an OpenAI-compatible endpoint: one request, streamed into one reply.
+//! The model behind an HTTP endpoint, and the one loop that sends a request until it is answered.
 
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
-use reqwest::Response;
-use serde_json::{Map, Value};
 
-use super::assemble::Assembly;
-use super::client::{Client, passing};
-use super::frames::{Frame, Frames};
-use super::quirks::Quirks;
-use super::refusal::Refusal;
-use super::wire::Body;
+use super::address::{Address, parse_base_url, parse_key};
+use super::chat::Chat;
+use super::error::{ApiError, Error};
+use super::provider::{OPENAI_URL, Provider};
+use super::quirks::{self, Quirks};
+use super::retry::RetryPolicy;
+use super::transport::{IDLE_TIMEOUT, Transport};
+use super::wire::{Draft, Parameters, WireApi};
 use super::{Model, Request};
-use crate::event::{Event, Events};
+use crate::event::Events;
 use crate::failure::{Code, Failure};
 use crate::lock::lock;
 use crate::message::Reply;
 
-/// Keep-alives may stand in for content for this many idle timeouts. DeepSeek sends them for up
-/// to ten minutes under load.
-const PATIENCE: u32 = 5;
-/// A body that is read to its end leaves its connection ready for the next request.
-const DRAIN: Duration = Duration::from_millis(100);
-
-/// What the user asked to have in every request.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Tuning {
-    pub temperature: Option<f64>,
-    pub max_tokens: Option<u64>,
-    pub extra_body: Map<String, Value>,
-    /// Report each request and raw reply as an event.
-    pub show_raw: bool,
-}
-
-pub(crate) struct Endpoint {
-    client: Client,
+/// A model at an OpenAI-compatible endpoint.
+///
+/// It streams each reply, retries after outages and rate limits, and leaves out any field that the
+/// endpoint rejects. Clones share their connections and what they have learnt of the endpoint.
+///
+/// It needs a tokio runtime with I/O and time enabled.
+#[derive(Clone)]
+pub struct Endpoint {
+    transport: Transport,
     model: String,
-    tuning: Tuning,
-    quirks: Mutex<Quirks>,
+    parameters: Parameters,
+    retry: RetryPolicy,
+    quirks: Arc<Mutex<Quirks>>,
 }
 
 #[async_trait]
@@ -49,115 +40,110 @@ impl Model for Endpoint {
     }
 
     async fn reply(&self, request: Request<'_>, events: &Events) -> Result<Reply, Failure> {
-        // Each turn adds a quirk, so this ends.
+        let mut retries = 0;
+        // Each round adds a quirk or uses up a retry, so this ends.
         loop {
-            let quirks = lock(&self.quirks).clone();
-            let body = Body {
+            self.retry.limiter.turn().await;
+            let draft = Draft {
                 model: &self.model,
-                tuning: &self.tuning,
-                quirks: &quirks,
+                parameters: &self.parameters,
+                quirks: &lock(&self.quirks).clone(),
                 request,
             };
-            self.show_raw(events, || {
-                format!(
-                    "> POST {}/chat/completions\n> {}",
-                    self.client.address().shown(),
-                    body.text()
-                )
-            });
-            let response = self.client.chat(&body).await?;
-            self.show_raw(events, || format!("< {}", response.status()));
-            if response.status().is_success() {
-                return self.read(response, events).await;
-            }
-            let refusal = self.client.refusal(response).await;
-            self.show_raw(events, || format!("< {}", refusal.raw));
-            let failure = refusal.failure(self.client.address());
-            let adaptable = failure.code == Code::BadRequest && failure.remedy.is_none();
-            let Some(quirk) = adaptable.then(|| body.quirk_for(&refusal.raw)).flatten() else {
-                return Err(failure);
+            let failure = match self.transport.exchange(&Chat, draft, events).await {
+                Ok(reply) => return Ok(reply),
+                Err(Error::Api(error)) if self.adapt(&Chat, draft, &error, events) => continue,
+                Err(error) => error.failure(&self.transport.address),
             };
-            if lock(&self.quirks).insert(quirk) {
-                events.warn(format!(
-                    "{quirk} from now on, since the endpoint said: {}",
-                    refusal.words
-                ));
-            }
+            self.retry.wait_or_fail(failure, retries, events).await?;
+            retries += 1;
         }
     }
 }
 
+#[allow(dead_code, reason = "the crate root does not export it yet")]
 impl Endpoint {
-    pub fn new(client: Client, model: String, tuning: Tuning) -> Self {
+    /// The model named `model` at `base_url`, such as `https://api.deepseek.com`. `key` is empty
+    /// for a server that needs none, and `model` may be for a provider that has a default.
+    pub fn new(base_url: &str, key: &str, model: &str) -> Result<Self, Failure> {
+        let base_url = parse_base_url(base_url)?;
+        let address = Address {
+            provider: Provider::at(&base_url),
+            base_url,
+            key: parse_key(key.trim(), "the API key")?,
+            key_advice: "check the API key".to_owned(),
+        };
+        let model = Some(model.trim()).filter(|model| !model.is_empty());
+        let Some(model) = model.or(address.default_model()).map(str::to_owned) else {
+            let message = "this endpoint has no default model; name one, as in OPENAI_MODEL";
+            return Err(Failure::new(Code::Settings, message));
+        };
+        let transport = Transport::new(address, IDLE_TIMEOUT)?;
+        let (parameters, retry) = Default::default();
+        Ok(Self::from_parts(transport, model, parameters, retry))
+    }
+
+    /// The endpoint that `OPENAI_BASE_URL`, `OPENAI_API_KEY` and `OPENAI_MODEL` name. A key alone
+    /// means OpenAI. No `.env` or configuration file is read.
+    pub fn from_env() -> Result<Self, Failure> {
+        let [url, key, model] = ["OPENAI_BASE_URL", "OPENAI_API_KEY", "OPENAI_MODEL"]
+            .map(|name| std::env::var(name).unwrap_or_default());
+        let unset = "no model is set up; set OPENAI_API_KEY, OPENAI_BASE_URL or both";
+        match (url.trim(), key.trim()) {
+            ("", "") => Err(Failure::new(Code::Settings, unset)),
+            ("", key) => Self::new(OPENAI_URL, key, &model),
+            (url, key) => Self::new(url, key, &model),
+        }
+    }
+
+    /// Sets how often a request is tried after the first time. The default is 4.
+    #[must_use]
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.retry.retries = retries;
+        self
+    }
+
+    /// Sets the sampling temperature. The default is the endpoint's own.
+    #[must_use]
+    pub fn temperature(mut self, temperature: f64) -> Self {
+        self.parameters.temperature = Some(temperature);
+        self
+    }
+
+    pub(crate) fn from_parts(
+        transport: Transport,
+        model: String,
+        parameters: Parameters,
+        retry: RetryPolicy,
+    ) -> Self {
         Self {
-            client,
+            transport,
             model,
-            tuning,
-            quirks: Mutex::default(),
+            parameters,
+            retry,
+            quirks: Arc::default(),
         }
     }
 
-    async fn read(&self, mut response: Response, events: &Events) -> Result<Reply, Failure> {
-        let address = self.client.address();
-        let (mut frames, mut assembly) = (Frames::default(), Assembly::default());
-        let (mut size, mut grew) = (0, Instant::now());
-        loop {
-            let piece = self.client.within_idle(response.chunk()).await?;
-            let arrived = match &piece {
-                Some(bytes) => {
-                    self.show_raw(events, || {
-                        format!("< {}", String::from_utf8_lossy(bytes).trim_end())
-                    });
-                    frames.push(bytes)?
-                }
-                None => frames.end()?,
-            };
-            for frame in arrived {
-                match frame {
-                    Frame::Data(chunk) => match Refusal::inside(&chunk, 502) {
-                        Some(refusal) => return Err(refusal.failure(address)),
-                        None => assembly.take(&chunk, events)?,
-                    },
-                    Frame::Bare(whole) => {
-                        match Refusal::inside(&whole, if size == 0 { 400 } else { 502 }) {
-                            Some(refusal) => return Err(refusal.failure(address)),
-                            None => assembly.take(&whole, events)?,
-                        }
-                    }
-                    Frame::Error(error) => {
-                        return Err(Refusal::of_value(&error, 502).failure(address));
-                    }
-                    Frame::Done => {
-                        let drain = async { while let Ok(Some(_)) = response.chunk().await {} };
-                        let _ = tokio::time::timeout(DRAIN, drain).await;
-                        return assembly.finish(true, events);
-                    }
-                }
-            }
-            if piece.is_none() {
-                return match frames.stranger() {
-                    Some(body) if !assembly.has_begun() => {
-                        Err(Refusal::of_stranger(body).failure(address))
-                    }
-                    _ => assembly.finish(false, events),
-                };
-            }
-            if assembly.size() > size {
-                (size, grew) = (assembly.size(), Instant::now());
-            } else if !frames.is_mid_line()
-                && grew.elapsed() > self.client.idle.saturating_mul(PATIENCE)
-            {
-                let seconds = grew.elapsed().as_secs();
-                return Err(passing(format!(
-                    "the endpoint sent no content for {seconds} s (--idle-timeout)"
-                )));
-            }
+    /// Adopts the first quirk that `error` calls for and that changes the request, if there is one.
+    fn adapt(&self, api: &dyn WireApi, draft: Draft, error: &ApiError, events: &Events) -> bool {
+        let failure = error.failure(&self.transport.address);
+        if error.in_stream || failure.code != Code::BadRequest || failure.remedy.is_some() {
+            return false;
         }
-    }
-
-    fn show_raw(&self, events: &Events, text: impl FnOnce() -> String) {
-        if self.tuning.show_raw {
-            events.emit(&Event::Raw { text: text() });
+        let rejected = api.encode(draft).ok();
+        let Some(quirk) = quirks::called_for(&error.raw).find(|quirk| {
+            let quirks = &(draft.quirks | &Quirks::from([*quirk]));
+            api.encode(Draft { quirks, ..draft }).ok() != rejected
+        }) else {
+            return false;
+        };
+        if lock(&self.quirks).insert(quirk) {
+            let said = &error.message;
+            events.warn(format!(
+                "{quirk} from now on, since the endpoint said: {said}"
+            ));
         }
+        true
     }
 }

@@ -4,8 +4,10 @@ use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
 use super::assemble::Assembly;
-use super::frames::{Frame, Frames};
-use super::refusal::Refusal;
+use super::chat::Chat;
+use super::error::ApiError;
+use super::sse::{Frame, Frames};
+use super::wire::WireApi;
 use crate::event::Events;
 use crate::message::Reply;
 use crate::text::fuzz_rounds;
@@ -21,16 +23,9 @@ const WORDS: [&str; 18] = [
     "", "a", "b", "晴", "{", "}", "{}", "{\"a\":", "1}", "\"", "\\", "<think>", "</think>", "<th", "\n",
     "try again in 9e99m1.5s", "maximum context length is 99999999999999999999999 tokens", "-1s",
 ];
+#[rustfmt::skip]
 const NOISE: [&[u8]; 9] = [
-    b"\n",
-    b"\r",
-    b"data:",
-    b"event: error\n",
-    b"error:",
-    b": hi\n",
-    b"\xef\xbb\xbf",
-    b"\xff",
-    b"data: [DONE]\n",
+    b"\n", b"\r", b"data:", b"event: error\n", b"error:", b": hi\n", b"\xef\xbb\xbf", b"\xff", b"data: [DONE]\n",
 ];
 
 fn pick<T: Copy>(random: &mut Rng, items: &[T]) -> T {
@@ -69,8 +64,8 @@ fn chunk(random: &mut Rng) -> Value {
 }
 
 fn read<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> Option<Reply> {
-    let (mut frames, mut assembly, events) =
-        (Frames::default(), Assembly::default(), Events::default());
+    let events = Events::default();
+    let (mut frames, mut reply) = (Frames::default(), Assembly::new(&events));
     let mut all = Vec::new();
     for piece in pieces {
         all.extend(frames.push(piece).ok()?);
@@ -78,14 +73,18 @@ fn read<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> Option<Reply> {
     all.extend(frames.end().ok()?);
     for frame in all {
         match frame {
-            Frame::Data(chunk) | Frame::Bare(chunk) if Refusal::inside(&chunk, 502).is_none() => {
-                assembly.take(&chunk, &events).ok()?
+            Frame::Data(chunk) | Frame::Bare(chunk) => {
+                ApiError::check(&chunk, 502).ok()?;
+                Chat.decode(&chunk, &mut reply);
             }
-            Frame::Done => return assembly.finish(true, &events).ok(),
-            _ => return None,
+            Frame::Error(_) => return None,
+            Frame::Done => reply.done = true,
+        }
+        if reply.done {
+            break;
         }
     }
-    assembly.finish(false, &events).ok()
+    reply.finish().ok()
 }
 
 #[test]

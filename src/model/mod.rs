@@ -1,21 +1,28 @@
-//! What a model is, and the ones that the program has: an endpoint, retries around it, a replay.
+//! What a model is, and the two that the program has: an endpoint and a replay.
+//!
+//! `endpoint` holds the loop that resends, `transport` makes one try, `error` says what went wrong,
+//! and `chat` is a wire API: an implementation of `wire::WireApi`.
 
+pub(crate) mod address;
 mod assemble;
 mod calls;
-pub(crate) mod client;
-pub(crate) mod endpoint;
-mod frames;
+mod chat;
+mod endpoint;
+mod error;
 #[cfg(test)]
 mod fuzz;
+pub(crate) mod provider;
 mod quirks;
-mod refusal;
 pub(crate) mod replay;
 pub(crate) mod retry;
+mod sse;
 mod think;
-mod wire;
+pub(crate) mod transport;
+pub(crate) mod wire;
 
 use async_trait::async_trait;
 
+pub use self::endpoint::Endpoint;
 use crate::event::Events;
 use crate::failure::Failure;
 use crate::message::{Message, Reply};

@@ -1,4 +1,4 @@
-//! Ways to change a request that an endpoint has refused, and the words that call for each.
+//! Ways to change a request that an endpoint has rejected, and the words that call for each.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -23,109 +23,42 @@ pub(super) enum Quirk {
 
 use Quirk::*;
 
-/// Each quirk with its signs: a refusal calls for it if it has one word from every group.
+/// Each quirk with its signs: an error calls for it if it has one word from every group.
+#[rustfmt::skip]
 const SIGNS: &[(Quirk, &[&[&str]])] = &[
     (ReasoningOff, &[&["reasoning_effort"], &["none"]]),
-    (
-        BlankReasoning(""),
-        &[&["reasoning_content"], &["passed back", "missing"]],
-    ),
-    (
-        BlankReasoning(" "),
-        &[&["reasoning_content"], &["passed back", "missing"]],
-    ),
+    (BlankReasoning(""), &[&["reasoning_content"], &["passed back", "missing"]]),
+    (BlankReasoning(" "), &[&["reasoning_content"], &["passed back", "missing"]]),
     (MaxCompletionTokens, &[&["max_completion_tokens"]]),
-    (
-        Without("stream_options"),
-        &[&["stream_options", "include_usage"]],
-    ),
+    (Without("stream_options"), &[&["stream_options", "include_usage"]]),
     (Without("temperature"), &[&["temperature"]]),
-    (
-        Without("reasoning_content"),
-        &[&["reasoning_content"], UNKNOWN],
-    ),
-    (
-        Without("reasoning_details"),
-        &[&["reasoning_details"], UNKNOWN],
-    ),
-    (
-        Without("reasoning"),
-        &[
-            &[
-                "reasoning'",
-                "reasoning\"",
-                "reasoning\\",
-                "reasoning`",
-                ".reasoning",
-            ],
-            UNKNOWN,
-        ],
-    ),
+    (Without("reasoning_content"), &[&["reasoning_content"], UNKNOWN]),
+    (Without("reasoning_details"), &[&["reasoning_details"], UNKNOWN]),
+    (Without("reasoning"), &[&["reasoning'", "reasoning\"", "reasoning\\", "reasoning`", ".reasoning"], UNKNOWN]),
     (Without("extra_content"), &[&["extra_content"], UNKNOWN]),
-    (
-        PlainSchemas,
-        &[&[
-            "function_declarations",
-            "$schema",
-            "additionalproperties",
-            "propertynames",
-            "invalid schema",
-        ]],
-    ),
-    (
-        ShortIds,
-        &[
-            &["tool call id", "tool_call_id", "].id"],
-            &["length", "pattern", "too long"],
-        ],
-    ),
-    (
-        OtherEmptyContent,
-        &[&["content", "assistant"], &["null", "empty"]],
-    ),
-    (
-        NoSystemRole,
-        &[
-            &[
-                "system role",
-                "'system'",
-                "system message",
-                "developer instruction",
-            ],
-            &["not support", "unsupported", "not enabled"],
-        ],
-    ),
+    (PlainSchemas, &[&["function_declarations", "$schema", "additionalproperties", "propertynames", "invalid schema"]]),
+    (ShortIds, &[&["tool call id", "tool_call_id", "].id"], &["length", "pattern", "too long"]]),
+    (OtherEmptyContent, &[&["content", "assistant"], &["null", "empty"]]),
+    (NoSystemRole, &[
+        &["system role", "'system'", "system message", "developer instruction"],
+        &["not support", "unsupported", "not enabled"],
+    ]),
     // Some endpoints do not say which field it is. This is the only one that nobody asked for.
-    (
-        Without("stream_options"),
-        &[&["extra inputs are not permitted", "extra parameters"]],
-    ),
+    (Without("stream_options"), &[&["extra inputs are not permitted", "extra parameters"]]),
 ];
 
+/// Ways to say that a field is not known.
+#[rustfmt::skip]
 const UNKNOWN: &[&str] = &[
-    "support",
-    "unknown",
-    "unrecognized",
-    "unexpected",
-    "extra",
-    "not allowed",
-    "not permitted",
-    "additional",
-    "invalid_type",
+    "support", "unknown", "unrecognized", "unexpected", "extra", "not allowed", "not permitted",
+    "additional", "invalid_type",
 ];
 
-/// The quirks that the words of a refusal call for, the likeliest first.
-pub(super) fn called_for(refusal: &str) -> impl Iterator<Item = Quirk> {
-    let refusal = refusal.to_lowercase();
-    let signed = move |groups: &[&[&str]]| {
-        groups
-            .iter()
-            .all(|words| words.iter().any(|word| refusal.contains(word)))
-    };
-    SIGNS
-        .iter()
-        .filter(move |(_, groups)| signed(groups))
-        .map(|(quirk, _)| *quirk)
+/// The quirks that the text of an error calls for, the likeliest first.
+pub(super) fn called_for(error: &str) -> impl Iterator<Item = Quirk> {
+    let error = error.to_lowercase();
+    let says = move |words: &&[&str]| words.iter().any(|word| error.contains(word));
+    (SIGNS.iter()).filter_map(move |(quirk, groups)| groups.iter().all(&says).then_some(*quirk))
 }
 
 impl fmt::Display for Quirk {

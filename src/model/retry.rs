@@ -1,70 +1,65 @@
-//! A model that tries again, and the pace that all its callers share.
+//! When a failed request is sent again, and the rate limit that all requests share.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use async_trait::async_trait;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Model, Request};
 use crate::event::{Event, Events};
 use crate::failure::{Code, Failure, LONGEST_WAIT, Remedy};
 use crate::lock::lock;
-use crate::message::Reply;
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
-pub(crate) struct Retry<M> {
-    pub model: M,
+#[derive(Clone)]
+pub(crate) struct RetryPolicy {
     /// Tries after the first.
     pub retries: u32,
     pub limiter: Arc<RateLimiter>,
 }
 
-#[async_trait]
-impl<M: Model> Model for Retry<M> {
-    fn name(&self) -> &str {
-        self.model.name()
+impl Default for RetryPolicy {
+    fn default() -> Self {
+        let (retries, limiter) = (4, Arc::default());
+        Self { retries, limiter }
     }
+}
 
-    async fn reply(&self, request: Request<'_>, events: &Events) -> Result<Reply, Failure> {
-        let mut attempt = 0;
-        loop {
-            self.limiter.turn().await;
-            let mut failure = match self.model.reply(request, events).await {
-                Ok(reply) => return Ok(reply),
-                Err(failure) => failure,
-            };
-            let Some(Remedy::Retry { after }) = failure.remedy else {
-                return Err(failure);
-            };
-            let wait = after.unwrap_or_else(|| backoff(attempt));
-            if wait > LONGEST_WAIT {
-                failure.message += &format!(
-                    " — it asks for a wait of {} s; try again then",
-                    wait.as_secs()
-                );
-                return Err(failure);
-            }
-            if failure.code == Code::RateLimit {
-                self.limiter.hold(wait);
-            }
-            if attempt == self.retries {
-                if attempt > 0 {
-                    failure.message +=
-                        &format!(" (tried {} times; see --retries)", u64::from(attempt) + 1);
-                }
-                return Err(failure);
-            }
-            attempt += 1;
-            events.emit(&Event::Retry {
-                attempt,
-                seconds: wait.as_secs_f64(),
-                reason: failure.message,
-            });
-            sleep(wait).await;
+impl RetryPolicy {
+    /// Waits until the next try is due, or gives `failure` back if there is to be none.
+    pub(super) async fn wait_or_fail(
+        &self,
+        mut failure: Failure,
+        retried: u32,
+        events: &Events,
+    ) -> Result<(), Failure> {
+        let Some(Remedy::Retry { after }) = failure.remedy else {
+            return Err(failure);
+        };
+        let wait = after.unwrap_or_else(|| backoff(retried));
+        if wait > LONGEST_WAIT {
+            let seconds = wait.as_secs();
+            failure.message += &format!(" — it asks for a wait of {seconds} s; try again then");
+            return Err(failure);
         }
+        if failure.code == Code::RateLimit {
+            self.limiter.hold(wait);
+        }
+        let attempt = retried.saturating_add(1);
+        if retried == self.retries {
+            if retried > 0 {
+                failure.message += &format!(" (tried {attempt} times; see --retries)");
+            }
+            return Err(failure);
+        }
+        events.emit(&Event::Retry {
+            attempt,
+            seconds: wait.as_secs_f64(),
+            reason: failure.message,
+        });
+        sleep(wait).await;
+        Ok(())
     }
 }
 
@@ -94,7 +89,7 @@ impl RateLimiter {
         }
     }
 
-    async fn turn(&self) {
+    pub(super) async fn turn(&self) {
         let _place = self.queue.lock().await;
         let pending = || lock(&self.not_before).filter(|time| *time > Instant::now());
         while let Some(time) = pending() {

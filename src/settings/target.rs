@@ -1,20 +1,18 @@
 //! Which endpoint is used, and which key may go to it.
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail};
 use url::Url;
 
 use super::Settings;
 use super::layers::Origin;
-use super::provider::{PROVIDERS, Provider};
 use super::variables::of_environment;
-use crate::model::client::Address;
-use crate::permission::hosts::parse_url;
+use crate::model::address::{Address, deployment, parse_base_url, parse_key};
+use crate::model::provider::{OPENAI_URL, PROVIDERS, Provider};
 
 const GENERAL_KEY: &str = "OPENAI_API_KEY";
 
 pub(crate) struct Target {
     pub address: Address,
-    pub provider: Option<&'static Provider>,
     /// The key's variable and where it was set, if there is a key.
     pub key_source: Option<String>,
     /// What the user should be told about the key.
@@ -33,15 +31,9 @@ impl Settings {
                 (url.to_owned(), None)
             }
             (None, None) if self.variables.get(GENERAL_KEY).is_none() => bail!(self.what_to_set()),
-            (None, None) => (
-                Provider::named("openai")?
-                    .base_url
-                    .unwrap_or_default()
-                    .to_owned(),
-                None,
-            ),
+            (None, None) => (OPENAI_URL.to_owned(), None),
         };
-        let url = base_url(&text)?;
+        let url = parse_base_url(&text)?;
         let host = Provider::at(&url);
         let provider = named.or(host);
         let azure = provider.is_some_and(Provider::is_azure);
@@ -83,14 +75,10 @@ impl Settings {
             .as_ref()
             .map(|(name, (_, origin))| format!("{name} from {origin}"));
         let key = key.map(|(_, (key, _))| key).unwrap_or_default();
-        ensure!(
-            key.bytes().all(|byte| (b' '..=b'~').contains(&byte)),
-            "{variable} holds a character that no key has; copy the key again"
-        );
         let address = Address {
             base_url: if azure { self.azure_url(url)? } else { url },
-            key: key.into(),
-            azure,
+            key: parse_key(&key, variable)?,
+            provider,
             key_advice: key_source
                 .as_ref()
                 .map_or(format!("no key was sent; set {variable}"), |source| {
@@ -99,7 +87,6 @@ impl Settings {
         };
         Ok(Target {
             address,
-            provider,
             key_source,
             notice,
         })
@@ -181,36 +168,4 @@ impl Settings {
                 .to_owned(),
         }
     }
-}
-
-impl Target {
-    /// The model that the address or the provider implies.
-    pub fn default_model(&self) -> Option<&str> {
-        let deployed = deployment(&self.address.base_url).filter(|_| self.address.azure);
-        deployed.or(self.provider?.default_model)
-    }
-}
-
-fn deployment(url: &Url) -> Option<&str> {
-    url.path_segments()?
-        .skip_while(|segment| *segment != "deployments")
-        .nth(1)
-}
-
-/// People paste the whole URL of the chat route as often as its base.
-fn base_url(text: &str) -> anyhow::Result<Url> {
-    // The text is not shown, since a key is sometimes pasted in its place.
-    let invalid = |_| {
-        anyhow!(
-            "the base URL (--base-url, OPENAI_BASE_URL) is not a URL such as https://api.deepseek.com"
-        )
-    };
-    let mut url = parse_url(text).map_err(invalid)?;
-    let path = url
-        .path()
-        .trim_end_matches('/')
-        .trim_end_matches("/chat/completions")
-        .to_owned();
-    url.set_path(&path);
-    Ok(url)
 }

@@ -5,12 +5,12 @@
 
 use serde_json::Value;
 
-use super::client::{REPLY_BYTES, oversized, passing};
+use super::error::{MAX_REPLY_BYTES, oversized, transient};
 use crate::failure::Failure;
 use crate::text::brief;
 
 /// How much of a body that is no stream is kept, to say what it is.
-const STRANGER_BYTES: usize = 4096;
+const SAMPLE_BYTES: usize = 4096;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Frame {
@@ -32,7 +32,7 @@ pub(super) struct Frames {
     bare: String,
     in_error_event: bool,
     saw_event: bool,
-    stranger: String,
+    plain_body: String,
     ready: Vec<Frame>,
 }
 
@@ -49,7 +49,7 @@ impl Frames {
                 }
             }
         }
-        if self.line.len() + self.data.len() + self.bare.len() > REPLY_BYTES {
+        if self.line.len() + self.data.len() + self.bare.len() > MAX_REPLY_BYTES {
             return Err(oversized());
         }
         Ok(std::mem::take(&mut self.ready))
@@ -63,13 +63,14 @@ impl Frames {
         Ok(std::mem::take(&mut self.ready))
     }
 
-    pub fn is_mid_line(&self) -> bool {
-        self.line.len() > STRANGER_BYTES
+    /// A large event that is still arriving is progress, unlike a keep-alive.
+    pub fn is_in_long_line(&self) -> bool {
+        self.line.len() > SAMPLE_BYTES
     }
 
     /// The start of a body that held no event.
-    pub fn stranger(&self) -> Option<&str> {
-        (!self.saw_event && !self.stranger.is_empty()).then_some(&self.stranger)
+    pub fn plain_body(&self) -> Option<&str> {
+        (!self.saw_event && !self.plain_body.is_empty()).then_some(&self.plain_body)
     }
 
     fn end_line(&mut self) -> Result<(), Failure> {
@@ -96,11 +97,9 @@ impl Frames {
         } else if self.data.is_empty()
             && let Ok(value @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(data)
         {
-            self.ready.push(if self.in_error_event {
-                Frame::Error(value)
-            } else {
-                Frame::Data(value)
-            });
+            let in_error = self.in_error_event;
+            let frame = if in_error { Frame::Error } else { Frame::Data };
+            self.ready.push(frame(value));
         } else if self.in_error_event || !self.data.is_empty() || data.starts_with('{') {
             self.data.extend([data, "\n"]);
         }
@@ -108,11 +107,11 @@ impl Frames {
     }
 
     fn take_bare(&mut self, line: &str) {
-        if self.stranger.len() < STRANGER_BYTES {
-            self.stranger
-                .extend([crate::text::head(line, STRANGER_BYTES), "\n"]);
+        if self.plain_body.len() < SAMPLE_BYTES {
+            self.plain_body
+                .extend([crate::text::head(line, SAMPLE_BYTES), "\n"]);
         }
-        let is_first = self.stranger.lines().nth(1).is_none();
+        let is_first = self.plain_body.lines().nth(1).is_none();
         if !self.bare.is_empty() || (line.starts_with(['{', '[']) && (is_first || self.saw_event)) {
             self.bare.extend([line, "\n"]);
         }
@@ -142,10 +141,8 @@ impl Frames {
 fn values(text: &str) -> Result<Vec<Value>, Failure> {
     let values = serde_json::Deserializer::from_str(text).into_iter();
     values.collect::<Result<_, _>>().map_err(|error| {
-        passing(format!(
-            "the endpoint sent broken JSON ({error}): {}",
-            brief(text, 80)
-        ))
+        let start = brief(text, 80);
+        transient(format!("the endpoint sent broken JSON ({error}): {start}"))
     })
 }
 

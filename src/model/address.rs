@@ -1,0 +1,97 @@
+//! Where requests go, and with which key.
+
+use async_openai::config::Config;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use secrecy::{ExposeSecret, SecretString};
+use url::{Position, Url};
+
+use super::provider::Provider;
+use crate::failure::{Code, Failure};
+use crate::permission::hosts::parse_url;
+
+#[derive(Clone)]
+pub(crate) struct Address {
+    /// Paths are added to it. Its query, such as Azure's `api-version`, goes with every request.
+    pub base_url: Url,
+    /// Empty for an endpoint that needs none.
+    pub key: SecretString,
+    pub provider: Option<&'static Provider>,
+    /// What to check when the key is not accepted.
+    pub key_advice: String,
+}
+
+impl Address {
+    /// The URL without any user name, password or query.
+    pub fn shown(&self) -> String {
+        let origin = self.base_url.origin().ascii_serialization();
+        format!("{origin}{}", self.base_url.path().trim_end_matches('/'))
+    }
+
+    /// The model that the URL or the provider implies.
+    pub fn default_model(&self) -> Option<&str> {
+        let deployed = deployment(&self.base_url).filter(|_| self.is_azure());
+        deployed.or(self.provider?.default_model)
+    }
+
+    fn is_azure(&self) -> bool {
+        self.provider.is_some_and(Provider::is_azure)
+    }
+}
+
+impl Config for Address {
+    fn headers(&self) -> HeaderMap {
+        let (name, value) = match self.key.expose_secret() {
+            "" => return HeaderMap::new(),
+            key if self.is_azure() => (HeaderName::from_static("api-key"), key.to_owned()),
+            key => (AUTHORIZATION, format!("Bearer {key}")),
+        };
+        let header = HeaderValue::try_from(value).map(|mut value| {
+            value.set_sensitive(true);
+            (name, value)
+        });
+        header.into_iter().collect()
+    }
+
+    fn url(&self, path: &str) -> String {
+        let query = &self.base_url[Position::AfterPath..Position::AfterQuery];
+        format!("{}{path}{query}", self.api_base())
+    }
+
+    fn query(&self) -> Vec<(&str, &str)> {
+        Vec::new()
+    }
+
+    fn api_base(&self) -> &str {
+        self.base_url[..Position::AfterPath].trim_end_matches('/')
+    }
+
+    fn api_key(&self) -> &SecretString {
+        &self.key
+    }
+}
+
+/// People paste the whole URL of the chat route as often as its base.
+pub(crate) fn parse_base_url(text: &str) -> Result<Url, Failure> {
+    // The text is not shown, since a key is sometimes pasted in its place.
+    let invalid =
+        "the base URL (--base-url, OPENAI_BASE_URL) is not a URL such as https://api.deepseek.com";
+    let mut url = parse_url(text).map_err(|_| Failure::new(Code::Settings, invalid))?;
+    let path = url.path().trim_end_matches('/').to_owned();
+    url.set_path(path.trim_end_matches("/chat/completions"));
+    Ok(url)
+}
+
+/// Accepts a key that can go in a header. `source` is what an error calls it.
+pub(crate) fn parse_key(key: &str, source: &str) -> Result<SecretString, Failure> {
+    if key.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+        return Ok(key.into());
+    }
+    let message = format!("{source} holds a character that no key has; copy the key again");
+    Err(Failure::new(Code::Settings, message))
+}
+
+/// The Azure deployment that `url` names.
+pub(crate) fn deployment(url: &Url) -> Option<&str> {
+    let segments = url.path_segments()?;
+    segments.skip_while(|name| *name != "deployments").nth(1)
+}
