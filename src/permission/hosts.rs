@@ -2,11 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use http_acl::HttpAcl;
 use url::{Host, Url};
 
 use crate::text::brief;
@@ -24,17 +22,17 @@ pub(crate) struct Hosts {
 
 impl Hosts {
     /// Opens `HOST`, `HOST:PORT`, or the host and port of a URL.
-    pub fn allow(&mut self, host_and_port: &str) -> anyhow::Result<()> {
-        let given = host_and_port.trim();
+    pub fn allow(&mut self, given: &str) -> anyhow::Result<()> {
+        let given = given.trim();
         let opening = if given.contains("://") {
-            parse_url(given).ok().map(|url| place(&url))
+            parse_url(given).ok().map(|url| host_and_port(&url))
         } else if let Ok(address) = given.parse() {
             Some((Host::<&str>::Ipv6(address).to_string(), None))
         } else {
             let authority = authority(given);
             let url = parse_url(authority).ok();
             url.filter(|_| !authority.contains(['*', ',']) && !is_range(given))
-                .map(|url| (place(&url).0, port_in(authority)))
+                .map(|url| (host_and_port(&url).0, port_in(authority)))
         };
         self.opened.insert(opening.with_context(|| {
             format!("`{given}` is not one HOST or HOST:PORT, such as localhost:8000")
@@ -47,7 +45,7 @@ impl Hosts {
         // Chinese has no spaces, so a URL ends at the first character that is not its own.
         let words = typed.split(|c: char| !c.is_ascii_graphic() || "\"'`<>(){},;|*".contains(c));
         self.opened
-            .extend(words.filter_map(typed_url).map(|url| place(&url)));
+            .extend(words.filter_map(typed_url).map(|url| host_and_port(&url)));
     }
 
     /// Leaves only the opened hosts within reach.
@@ -55,40 +53,40 @@ impl Hosts {
         self.public_closed = true;
     }
 
-    /// Rules on `url`, and gives the addresses at which its host may be contacted. Connecting
-    /// to these and no others keeps a second DNS answer from overturning the ruling.
+    /// The addresses at which the host of `url` may be contacted, or why it may not be. Connect
+    /// to these and no others, or a second DNS answer could point at a private one (DNS rebinding).
     ///
     /// There are none if the name does not resolve here, which leaves it to a proxy.
-    pub async fn admit(&self, url: &Url) -> anyhow::Result<Vec<SocketAddr>> {
-        // A lookup would itself carry the name out.
+    pub async fn resolve(&self, url: &Url) -> anyhow::Result<Vec<SocketAddr>> {
+        // Checked before the lookup, since a DNS query can itself leak data in the name.
         ensure!(
             !self.public_closed || self.is_open(url),
             "{} is closed: only hosts that the user named can be reached. {}",
-            place(url).0,
+            host_and_port(url).0,
             how_to_open(url)
         );
-        self.rule(url, look_up(url).await)
+        self.permitted(url, look_up(url).await)
     }
 
-    fn rule(&self, url: &Url, mut found: Vec<SocketAddr>) -> anyhow::Result<Vec<SocketAddr>> {
+    fn permitted(&self, url: &Url, mut found: Vec<SocketAddr>) -> anyhow::Result<Vec<SocketAddr>> {
         if self.is_open(url) {
             return Ok(found);
         }
         let named = url.domain().is_some();
         let unresolved = found.is_empty();
-        found.retain(|at| is_public(at.ip()) || (named && is_fake(at.ip())));
+        found.retain(|at| is_public(at.ip()) || (named && is_fake_ip(at.ip())));
         // A proxy resolves names for itself, so local ones are refused whatever DNS said.
         ensure!(
             (unresolved || !found.is_empty()) && !url.domain().is_some_and(is_local_name),
             "{} is a private address. {}",
-            place(url).0,
+            host_and_port(url).0,
             how_to_open(url)
         );
         Ok(found)
     }
 
     fn is_open(&self, url: &Url) -> bool {
-        let (host, port) = place(url);
+        let (host, port) = host_and_port(url);
         self.opened.contains(&(host.clone(), port)) || self.opened.contains(&(host, None))
     }
 }
@@ -123,10 +121,14 @@ pub(crate) fn parse_url(text: &str) -> anyhow::Result<Url> {
 fn typed_url(word: &str) -> Option<Url> {
     if let Some((before, rest)) = word.split_once("://") {
         let scheme = before.rsplit(|c: char| !c.is_ascii_alphabetic()).next()?;
-        return parse_url(&format!("{scheme}://{}", unpunctuated(authority(rest)))).ok();
+        return parse_url(&format!(
+            "{scheme}://{}",
+            without_punctuation(authority(rest))
+        ))
+        .ok();
     }
     let whole = authority(word);
-    let authority = unpunctuated(whole.rsplit('=').next()?);
+    let authority = without_punctuation(whole.rsplit('=').next()?);
     let url = parse_url(authority).ok()?;
     // Without a scheme it must look like an address: `12:30` and `src/main.rs` parse as well.
     let has_path = word[whole.len()..].starts_with('/') && !is_range(word);
@@ -139,7 +141,7 @@ fn typed_url(word: &str) -> Option<Url> {
 }
 
 /// `authority` without the sentence's punctuation. Only an IPv6 address keeps its brackets.
-fn unpunctuated(authority: &str) -> &str {
+fn without_punctuation(authority: &str) -> &str {
     let inner = authority.trim_matches(['.', ':', '!', '_', '~', '\\']);
     if inner.starts_with('[') && inner.matches(':').count() > 1 {
         return inner;
@@ -162,13 +164,13 @@ fn is_range(text: &str) -> bool {
     })
 }
 
-fn place(url: &Url) -> (String, Option<u16>) {
+fn host_and_port(url: &Url) -> (String, Option<u16>) {
     let host = url.host_str().unwrap_or_default().trim_end_matches('.');
     (host.to_owned(), url.port_or_known_default())
 }
 
 fn how_to_open(url: &Url) -> String {
-    let (host, port) = place(url);
+    let (host, port) = host_and_port(url);
     let port = port.unwrap_or_default();
     format!("Only the user can open it, with --allow-host {host}:{port}")
 }
@@ -188,37 +190,38 @@ async fn look_up(url: &Url) -> Vec<SocketAddr> {
     }
 }
 
+/// Whether `address` is outside IANA's special-purpose ranges. `IpAddr::is_global` is not stable yet.
 fn is_public(address: IpAddr) -> bool {
-    static ACL: LazyLock<HttpAcl> =
-        LazyLock::new(|| HttpAcl::builder().ip_acl_default(true).build());
-    let address = match address.to_canonical() {
+    match address.to_canonical() {
+        IpAddr::V4(v4) => match v4.octets() {
+            // This network, multicast and reserved; carrier-grade NAT; protocols; benchmarking.
+            [0 | 224.., ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18 | 19, ..] => false,
+            _ => {
+                !(v4.is_private()
+                    || v4.is_loopback()
+                    || v4.is_link_local()
+                    || v4.is_documentation())
+            }
+        },
         IpAddr::V6(v6) => match v6.segments() {
             // On an IPv6-only network, DNS64 puts every IPv4 site under this prefix.
-            [0x64, 0xff9b, 0, 0, 0, 0, ..] => Ipv4Addr::from(v6.to_bits() as u32).into(),
-            [0x2000..0x4000, ..] => v6.into(),
-            _ => return false,
+            [0x64, 0xff9b, 0, 0, 0, 0, ..] => is_public(Ipv4Addr::from(v6.to_bits() as u32).into()),
+            // Protocols such as Teredo; documentation; 6to4, which can wrap a private address.
+            [0x2001, ..0x200 | 0xdb8, ..] | [0x2002, ..] => false,
+            [first, ..] => (0x2000..0x4000).contains(&first),
         },
-        v4 => v4,
-    };
-    !address.is_multicast() && ACL.is_ip_allowed(&address).is_allowed()
+    }
 }
 
-/// Clash and Surge answer every DNS query from 198.18.0.0/15, and route by the name.
-fn is_fake(address: IpAddr) -> bool {
+/// The proxies Clash and Surge, in "fake IP" mode, answer every DNS query from 198.18.0.0/15.
+fn is_fake_ip(address: IpAddr) -> bool {
     matches!(address, IpAddr::V4(v4) if matches!(v4.octets(), [198, 18 | 19, ..]))
 }
 
 fn is_local_name(name: &str) -> bool {
-    const LOCAL: [&str; 6] = [
-        "arpa",
-        "internal",
-        "lan",
-        "local",
-        "localdomain",
-        "localhost",
-    ];
+    let local = "arpa internal lan local localdomain localhost";
     let last_label = name.trim_end_matches('.').rsplit_once('.');
-    last_label.is_none_or(|(_, label)| LOCAL.contains(&label))
+    last_label.is_none_or(|(_, label)| local.split(' ').any(|it| it == label))
 }
 
 #[cfg(test)]

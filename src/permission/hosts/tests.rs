@@ -1,4 +1,4 @@
-//! Rulings alone: nothing here looks up a name or opens a connection.
+//! Decisions alone: nothing here looks up a name or opens a connection.
 
 use super::*;
 
@@ -11,11 +11,13 @@ fn opened(hosts: &Hosts) -> String {
 }
 
 /// The addresses left of those that DNS is supposed to have given.
-fn ruling(hosts: &Hosts, url: &str, answers: &[&str]) -> Option<Vec<String>> {
+fn permitted(hosts: &Hosts, url: &str, answers: &[&str]) -> Option<Vec<String>> {
     let found = answers
         .iter()
         .map(|ip| SocketAddr::new(ip.parse().unwrap(), 80));
-    let left = hosts.rule(&parse_url(url).unwrap(), found.collect()).ok()?;
+    let left = hosts
+        .permitted(&parse_url(url).unwrap(), found.collect())
+        .ok()?;
     Some(left.iter().map(|at| at.ip().to_string()).collect())
 }
 
@@ -23,30 +25,28 @@ fn ruling(hosts: &Hosts, url: &str, answers: &[&str]) -> Option<Vec<String>> {
 fn only_globally_routed_addresses_are_public() {
     let private = "0.0.0.0 10.1.2.3 100.100.100.200 127.0.0.1 127.9.9.9 169.254.169.254 172.16.0.1 \
         192.0.0.192 192.168.1.1 198.18.0.1 224.0.0.1 255.255.255.255 :: ::1 ::127.0.0.1 \
-        ::ffff:127.0.0.1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:7f00:1:: fd00:ec2::254 fe80::1 ff02::1";
+        ::ffff:127.0.0.1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:7f00:1:: fd00:ec2::254 fe80::1 ff02::1 \
+        100.64.0.0 100.127.255.255 192.0.2.1 198.19.255.255 240.0.0.1 2001::1 2001:db8::1 64:ff9b:1::1";
     for address in private.split(' ') {
         assert!(!is_public(address.parse().unwrap()), "{address}");
     }
-    for address in "1.1.1.1 172.32.0.1 ::ffff:1.1.1.1 64:ff9b::101:101 2606:4700::1111".split(' ') {
+    let public = "1.1.1.1 100.63.255.255 100.128.0.0 172.32.0.1 192.0.1.1 198.20.0.0 223.5.5.5 \
+        ::ffff:1.1.1.1 64:ff9b::101:101 2001:200::1 2606:4700::1111";
+    for address in public.split(' ') {
         assert!(is_public(address.parse().unwrap()), "{address}");
     }
 }
 
 #[test]
 fn a_name_is_judged_by_what_it_resolves_to() {
-    let rule = |url, answers| ruling(&Hosts::default(), url, answers);
+    let rule = |url, answers| permitted(&Hosts::default(), url, answers);
     assert_eq!(rule("a.test", &["10.0.0.1"]), None);
     assert_eq!(
         rule("a.test", &["10.0.0.1", "1.1.1.1"]).unwrap(),
         ["1.1.1.1"]
     );
     assert_eq!(rule("a.test", &[]), Some(Vec::new()));
-    for local in [
-        "localhost",
-        "app.localhost.",
-        "intranet",
-        "metadata.google.internal",
-    ] {
+    for local in "localhost app.localhost. intranet metadata.google.internal".split(' ') {
         assert_eq!(rule(local, &[]), None, "{local}");
     }
 }
@@ -54,8 +54,8 @@ fn a_name_is_judged_by_what_it_resolves_to() {
 #[test]
 fn a_proxys_fake_address_passes_only_as_the_answer_for_a_name() {
     let hosts = Hosts::default();
-    assert!(ruling(&hosts, "a.test", &["198.18.0.7"]).is_some());
-    assert!(ruling(&hosts, "198.18.0.7", &["198.18.0.7"]).is_none());
+    assert!(permitted(&hosts, "a.test", &["198.18.0.7"]).is_some());
+    assert!(permitted(&hosts, "198.18.0.7", &["198.18.0.7"]).is_none());
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn an_opening_covers_its_host_and_port_alone() {
     let mut hosts = Hosts::default();
     hosts.allow("nas:8000").unwrap();
     hosts.allow("wiki").unwrap();
-    let passes = |url| ruling(&hosts, url, &["10.0.0.1"]).is_some();
+    let passes = |url| permitted(&hosts, url, &["10.0.0.1"]).is_some();
     assert!(passes("http://NAS.:8000/x") && passes("http://wiki:1") && passes("https://wiki"));
     assert!(!passes("http://nas:8001") && !passes("http://nas:8000@other:8000"));
 }
@@ -81,40 +81,22 @@ fn a_host_is_allowed_in_the_forms_that_people_write() {
         hosts.allow(given).unwrap();
         assert_eq!(opened(&hosts), expected);
     }
-    for given in [
-        "",
-        "*",
-        "*.lan",
-        "a,b",
-        "a b",
-        "10.0.0.0/8",
-        "nas:",
-        "nas:99999",
-        "nas:http",
-    ] {
+    for given in "|*|*.lan|a,b|a b|10.0.0.0/8|nas:|nas:99999|nas:http".split('|') {
         assert!(Hosts::default().allow(given).is_err(), "{given}");
     }
 }
 
 #[test]
+#[rustfmt::skip]
 fn urls_are_found_in_what_the_user_typed() {
     for (typed, expected) in [
         ("爬取http://127.0.0.1:8000并保存", "127.0.0.1:8000"),
         ("看（http://nas/a），和HTTPS://Wiki。", "nas:80 wiki:443"),
-        (
-            "see <http://nas:81>, [x](http://nas:82) or http://nas:83.",
-            "nas:81 nas:82 nas:83",
-        ),
-        (
-            "read localhost:3000/a and 10.0.0.5:81!",
-            "10.0.0.5:81 localhost:3000",
-        ),
+        ("see <http://nas:81>, [x](http://nas:82) or http://nas:83.", "nas:81 nas:82 nas:83"),
+        ("read localhost:3000/a and 10.0.0.5:81!", "10.0.0.5:81 localhost:3000"),
         ("is http://[::1]:8000 up?", "[::1]:8000"),
         ("http://a.test/?next=http://nas:81", "a.test:80"),
-        (
-            "at 12:30 put 3/4 of 1.5:2 and 10.0.0.0/8 in src/main.rs",
-            "",
-        ),
+        ("at 12:30 put 3/4 of 1.5:2 and 10.0.0.0/8 in src/main.rs", ""),
         ("ftp://nas:21 file:///etc/hosts", ""),
     ] {
         let mut hosts = Hosts::default();
@@ -133,15 +115,7 @@ fn a_url_may_lack_its_scheme_but_must_be_for_the_web() {
     ] {
         assert_eq!(parse_url(text).unwrap().as_str(), expected);
     }
-    for text in [
-        "",
-        "/b.js",
-        "./b",
-        "http://",
-        "file:///etc/passwd",
-        "data:,x",
-        "two words",
-    ] {
+    for text in "|/b.js|./b|http://|file:///etc/passwd|data:,x|two words".split('|') {
         assert!(parse_url(text).is_err(), "{text}");
     }
 }
