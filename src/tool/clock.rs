@@ -28,11 +28,11 @@ impl Tool for Clock {
 
     async fn call(&self, arguments: Value, _: &Context) -> anyhow::Result<String> {
         let name = arguments["timezone"].as_str().unwrap_or_default();
-        tell(Timestamp::now(), name.trim())
+        time_in(Timestamp::now(), name.trim())
     }
 }
 
-fn tell(moment: Timestamp, name: &str) -> anyhow::Result<String> {
+fn time_in(moment: Timestamp, name: &str) -> anyhow::Result<String> {
     let zone = zone(name).ok_or_else(|| {
         let name = brief(name, 60);
         anyhow!(
@@ -88,7 +88,7 @@ mod tests {
     use super::*;
 
     fn at(zone: &str) -> anyhow::Result<String> {
-        tell("2024-07-01T20:30:05Z".parse().unwrap(), zone)
+        time_in("2024-07-01T20:30:05Z".parse().unwrap(), zone)
     }
 
     #[test]
@@ -106,20 +106,9 @@ mod tests {
 
     #[test]
     fn an_unknown_zone_is_never_guessed() {
-        for name in [
-            "Mars/Olympus",
-            "CST",
-            "+25",
-            "+8:75",
-            "+上海",
-            "../../etc/passwd",
-        ] {
-            assert!(
-                at(name)
-                    .unwrap_err()
-                    .to_string()
-                    .contains("America/New_York")
-            );
+        for name in "Mars/Olympus CST +25 +8:75 +上海 ../../etc/passwd".split(' ') {
+            let why = at(name).unwrap_err().to_string();
+            assert!(why.contains("America/New_York"), "{name}: {why}");
         }
     }
 }

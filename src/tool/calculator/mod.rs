@@ -29,7 +29,7 @@ impl Tool for Calculator {
 
     async fn call(&self, arguments: Value, _: &Context) -> anyhow::Result<String> {
         let expression = arguments["expression"].as_str().unwrap_or_default();
-        // Small models take a bare number for the end of the task.
+        // The result repeats the expression, since small models take a bare number for the final answer.
         let asked = brief(expression.trim_end_matches([' ', '=', '?']), 80);
         let expression = expression.to_owned();
         let value = tokio::task::spawn_blocking(move || calculate(&expression)).await??;

@@ -183,12 +183,13 @@ impl fmt::Display for Number {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Approximate(x) => {
-                // Twelve digits hide the rounding errors of a few steps. Adding 0 unsigns a zero.
+                // Twelve digits hide the rounding errors of a few steps. Adding 0 turns -0 into 0.
                 let rounded = format!("{x:.11e}").parse().unwrap_or(*x) + 0.0;
                 let digits = format!("{rounded:?}");
                 write!(out, "approx. {}", digits.trim_end_matches(".0"))
             }
             Exact(x) => {
+                // About how many zeros follow the point: a bit is 0.31 of a digit.
                 let zeros = x.denom().bits().saturating_sub(x.numer().bits()) as usize * 31 / 100;
                 if let (digits, true) = decimal(x, zeros + 60) {
                     return out.write_str(&digits);

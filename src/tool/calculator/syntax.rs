@@ -1,4 +1,4 @@
-//! Reading arithmetic as models write it, and working it out on the way.
+//! A recursive-descent parser for arithmetic as models write it, which evaluates as it reads.
 
 use std::f64::consts::{E, PI};
 use std::time::{Duration, Instant};
@@ -18,7 +18,8 @@ pub(super) fn evaluate(expression: &str) -> Result<Number> {
         expression.chars().nth(MAX_CHARS).is_none(),
         "the expression is longer than {MAX_CHARS} characters"
     );
-    let text = plain(expression);
+    let text = normalize(expression);
+    // In `20%-5%` and `7%-2`, the `%` could be a percentage or a remainder.
     let unclear = |(before, after): (&str, &str)| {
         let operand = after.trim_start().strip_prefix('-');
         !before.ends_with(' ') && operand.is_some_and(|operand| !operand.starts_with(' '))
@@ -39,7 +40,7 @@ pub(super) fn evaluate(expression: &str) -> Result<Number> {
 }
 
 /// One ASCII spelling for each symbol.
-fn plain(expression: &str) -> String {
+fn normalize(expression: &str) -> String {
     let narrow = expression.chars().map(|char| match char {
         '！'..='～' => char::from_u32(char as u32 - 0xfee0).unwrap_or(char),
         '×' | '·' | '⋅' => '*',
@@ -50,11 +51,9 @@ fn plain(expression: &str) -> String {
         _ if char.is_whitespace() => ' ',
         _ => char,
     });
-    let spellings = [("**", "^"), ("math.", ""), ("π", "pi")];
     let text = with_exponents(&narrow.collect::<Vec<_>>()).to_lowercase();
-    spellings
-        .iter()
-        .fold(text, |text, (from, to)| text.replace(from, to))
+    let text = text.replace("**", "^").replace("math.", "");
+    text.replace('π', "pi")
 }
 
 /// `10⁻²³` as `10^(-23)`.
@@ -64,13 +63,11 @@ fn with_exponents(chars: &[char]) -> String {
         pairs.find_map(|(high, low)| (high == *raised).then_some(low))
     };
     let runs = chars.chunk_by(|a, b| lowered(a).is_some() == lowered(b).is_some());
-    runs.map(
-        |run| match run.iter().map(lowered).collect::<Option<String>>() {
-            Some(exponent) => format!("^({exponent})"),
-            None => run.iter().collect(),
-        },
-    )
-    .collect()
+    let written = |run: &[char]| match run.iter().map(lowered).collect::<Option<String>>() {
+        Some(exponent) => format!("^({exponent})"),
+        None => run.iter().collect(),
+    };
+    runs.map(written).collect()
 }
 
 /// Each rule reads its part of `rest`, and returns its value.
@@ -78,7 +75,7 @@ struct Parser<'a> {
     rest: &'a str,
     started: Instant,
     depth: usize,
-    /// Whether a comma parts arguments, rather than thousands.
+    /// Whether a comma separates arguments, and not thousands.
     in_arguments: bool,
 }
 
@@ -90,7 +87,7 @@ impl<'a> Parser<'a> {
             let right = self.product()?;
             let term = before[..before.len() - self.rest.len()].trim();
             let percentage = term.strip_suffix('%').map(str::trim);
-            // A share of what precedes it, or a plain fraction? After 1, both are the same.
+            // `80 + 15%` may mean 92 or 80.15. In `1 + 15%`, both readings agree.
             ensure!(
                 percentage.is_none_or(|number| number.parse::<f64>().is_err()) || left.is_one(),
                 "\"{operator} {term}\" is ambiguous. For a change of 10%, write x * (1 {operator} 0.10)"
@@ -161,10 +158,7 @@ impl<'a> Parser<'a> {
             let value = BigInt::parse_bytes(digits.as_bytes(), 16);
             return Ok(Number::whole(value.context("0x needs hexadecimal digits")?));
         }
-        if self
-            .rest
-            .starts_with(|c: char| c.is_ascii_digit() || c == '.')
-        {
+        if matches!(self.rest.chars().next(), Some('0'..='9' | '.')) {
             return self.number();
         }
         let name = self.take_while(|c| c.is_ascii_alphanumeric());
@@ -210,19 +204,21 @@ impl<'a> Parser<'a> {
             self.take_while(|c| c.is_ascii_digit() || "._".contains(c) || (commas && c == ','));
         let plain = written.replace('_', "");
         let (whole, decimals) = plain.split_once('.').unwrap_or((&plain, ""));
-        // Any other comma may be a decimal one.
+        // A comma that does not mark thousands, as in `1,5`, may be a decimal comma: refuse it.
         let thousands = whole.split_once(',').is_none_or(|(first, groups)| {
             first.len() <= 3
                 && !first.starts_with('0')
                 && groups.split(',').all(|group| group.len() == 3)
         });
         let digits = whole.replace(',', "") + decimals;
-        let Some(digits) = digits.parse::<BigInt>().ok().filter(|_| thousands) else {
-            bail!(
+        let invalid = || {
+            format!(
                 "{:?} is not a number. Write it like 1234.5",
                 brief(written, 40)
-            );
+            )
         };
+        let digits = digits.parse::<BigInt>().ok().filter(|_| thousands);
+        let digits = digits.with_context(invalid)?;
         let shift = Number::whole(self.exponent() - decimals.len());
         Number::whole(digits).apply("*", &Number::whole(10).apply("^", &shift)?)
     }
