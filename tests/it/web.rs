@@ -96,6 +96,10 @@ fn a_charset_that_is_named_late_or_in_xml_is_heeded() {
     let late = format!("<!--{}--><meta charset=gb2312>多云", "x".repeat(3000));
     assert_eq!(fetched(Reply::ok("text/html", gbk(&late))), "多云");
     assert_eq!(fetched(Reply::ok("text/html", late)), "多云");
+    let second = "<meta charset=nonsense><meta charset=' gbk'>多云";
+    assert_eq!(fetched(Reply::ok("text/html", gbk(second))), "多云");
+    let quoted = "多云: <?xml version='1.0' encoding='GBK'?>";
+    assert_eq!(fetched(Reply::ok("text/plain", quoted)), quoted);
     let feed = r#"<?xml version="1.0" encoding="GBK"?><rss>多云</rss>"#;
     assert_eq!(fetched(Reply::ok("text/xml", gbk(feed))), feed);
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use url::Url;
 
-use super::content::Format;
+use super::html::Format;
 use crate::lock::lock;
 use crate::permission::hosts::Hosts;
 

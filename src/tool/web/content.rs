@@ -7,11 +7,11 @@ use std::{panic, thread};
 use anyhow::{Context, bail};
 use encoding_rs::{Encoding, UTF_8};
 use regex::bytes::Regex;
-use serde::Deserialize;
 use url::Url;
 
 use super::escapes::unescape;
-use super::{html, pdf};
+use super::html::{self, Format};
+use super::pdf;
 use crate::text::{brief, head};
 
 /// How much of a body shows its kind.
@@ -21,17 +21,6 @@ pub(super) const SNIFF_BYTES: usize = 1024;
 const CONVERSION_TIME: Duration = Duration::from_secs(10);
 
 const CONVERTER: &str = "page converter";
-
-/// How HTML is shown. In other text, `Raw` differs only by keeping escapes.
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Format {
-    #[default]
-    Markdown,
-    Readable,
-    Text,
-    Raw,
-}
 
 pub(super) struct Body {
     /// Where the redirects ended.
@@ -77,15 +66,12 @@ impl Body {
 
     /// The header's charset, or else the page's own. In decoding, a byte order mark beats both.
     fn encoding(&self) -> &'static Encoding {
-        let label = self.content_type.split("charset=").nth(1);
-        label
-            .and_then(|rest| {
-                rest.trim_start_matches(['"', '\''])
-                    .split(['"', '\'', ';', ','])
-                    .next()
-            })
-            .and_then(|label| Encoding::for_label(label.as_bytes()))
-            .unwrap_or_else(|| own_encoding(&self.bytes))
+        let (_, label) = self.content_type.split_once("charset=").unwrap_or_default();
+        let label = label.trim_start_matches(['"', '\'']);
+        let label = label.split(['"', '\'', ';', ',']).next();
+        Encoding::for_label(label.unwrap_or_default().as_bytes())
+            .or_else(|| declared_encoding(&self.bytes))
+            .unwrap_or(UTF_8)
     }
 
     fn convert(&self, format: Format, deadline: Instant) -> anyhow::Result<String> {
@@ -94,19 +80,17 @@ impl Body {
         }
         let (source, ..) = self.encoding().decode(&self.bytes);
         let media_type = self.media_type();
-        let is_data = ["json", "javascript", "html"]
-            .iter()
-            .any(|word| media_type.contains(word));
+        let may_have_escapes = ["json", "javascript", "html"].map(|it| media_type.contains(it));
         let text = match format {
             Format::Raw => source.into_owned(),
             _ if is_html(media_type, &source) => {
                 match html::convert(&source, &self.url, format, deadline) {
                     text if format == Format::Text || text.is_empty() => text,
-                    // It shows where redirects led, and small models then handle the page as material.
+                    // This shows where redirects led, and helps a small model to tell the page from its task.
                     text => format!("Source: {}\n{text}", brief(self.url.as_str(), 300)),
                 }
             }
-            _ if is_data => unescape(&source).into_owned(),
+            _ if may_have_escapes.contains(&true) => unescape(&source).into_owned(),
             _ => source.into_owned(),
         };
         Ok(match &self.cut {
@@ -117,23 +101,22 @@ impl Body {
     }
 }
 
-/// The charset that a document names. The standard's scan ends after a kilobyte and knows no XML,
-/// but browsers also heed a `<meta>` that comes after long scripts.
-fn own_encoding(bytes: &[u8]) -> &'static Encoding {
+/// The charset in a `<meta>` or an XML declaration.
+fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
     static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?i-u)<(?:meta\s[^<>]*charset|\?xml\s[^<>]*encoding)\s*=\s*["']?([\w-]+)"#)
-            .expect("the pattern is valid")
+        Regex::new(
+            r#"(?i-u)(?:<meta\s[^<>]*charset|^\s*<\?xml\s[^<>]*encoding)\s*=\s*["']?\s*([\w-]+)"#,
+        )
+        .expect("the pattern is valid")
     });
-    let early = fhp_encoding::detect(bytes);
-    // Sound UTF-8 may merely quote a declaration. It may also be cut inside a character.
-    let is_garbled = str::from_utf8(bytes).is_err_and(|error| error.error_len().is_some());
-    if early != UTF_8 || !is_garbled {
-        return early;
-    }
+    // The standard looks at the first kilobyte, but browsers also heed a `<meta>` after long scripts.
+    // Valid UTF-8, even if cut inside a character, more likely quotes a late one than means it.
+    let is_utf8 = !str::from_utf8(bytes).is_err_and(|error| error.error_len().is_some());
+    let start = bytes.get(..SNIFF_BYTES).filter(|_| is_utf8);
     DECLARATION
-        .captures(bytes)
-        .and_then(|found| Encoding::for_label(&found[1]))
-        .map_or(UTF_8, Encoding::output_encoding)
+        .captures_iter(start.unwrap_or(bytes))
+        .find_map(|found| Encoding::for_label(&found[1]))
+        .map(Encoding::output_encoding)
 }
 
 /// Converts on a thread of its own. A library call that hangs cannot be stopped, and as a
@@ -178,9 +161,7 @@ fn is_html(media_type: &str, source: &str) -> bool {
         "text/html" => {
             let is_prose =
                 |text: &str| !text.contains(['=', '{', '[', '"']) && !text.contains("('");
-            let before_tags = source
-                .split_once('<')
-                .map(|(before, _)| before.trim_start());
+            let before_tags = source.trim_start().split_once('<').map(|(text, _)| text);
             before_tags.is_some_and(|text| is_prose(text) && !text.starts_with('/'))
                 || start.lines().any(opens_a_page)
         }

@@ -1,4 +1,4 @@
-//! One GET request: every hop put to `Hosts`, and the body read within limits.
+//! One GET request: each redirect is checked against `Hosts`, and the body is read within limits.
 
 use std::time::Duration;
 
@@ -8,7 +8,8 @@ use reqwest::{Response, StatusCode};
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
-use super::content::{self, Body, Format, Kind, SNIFF_BYTES};
+use super::content::{self, Body, Kind, SNIFF_BYTES};
+use super::html::Format;
 use crate::net::{client_for, root_cause};
 use crate::permission::hosts::{Hosts, parse_url};
 use crate::text::brief;
@@ -36,7 +37,7 @@ pub(super) async fn download(request: &Request<'_>) -> anyhow::Result<Body> {
             return if response.status().is_success() {
                 read(response, request.timeout).await
             } else {
-                Err(refusal(response, request).await)
+                Err(status_error(response, request).await)
             };
         };
         let location = String::from_utf8_lossy(location.as_bytes()).into_owned();
@@ -51,9 +52,9 @@ pub(super) async fn download(request: &Request<'_>) -> anyhow::Result<Body> {
     bail!("more than {MAX_REDIRECTS} redirects; the site may need cookies. Try another source")
 }
 
-/// Each request has its own client, so that no connection outlives the ruling that allowed it.
+/// Each request has its own client, which can connect only to the addresses that were just checked.
 async fn get(url: &Url, request: &Request<'_>) -> anyhow::Result<Response> {
-    let addresses = request.hosts.admit(url).await?;
+    let addresses = request.hosts.resolve(url).await?;
     let host = url.host_str().unwrap_or_default();
     let builder = client_for(url)
         .resolve_to_addrs(host, &addresses)
@@ -70,15 +71,12 @@ async fn get(url: &Url, request: &Request<'_>) -> anyhow::Result<Response> {
     get.send().await.map_err(|error| {
         let cause = root_cause(&error);
         if addresses.is_empty() && error.is_connect() {
-            anyhow!(
+            return anyhow!(
                 "cannot find the host {host} in DNS or through a proxy ({cause}). Check the URL"
-            )
-        } else {
-            anyhow!(
-                "no answer from {}: {cause}",
-                url.origin().ascii_serialization()
-            )
+            );
         }
+        let origin = url.origin().ascii_serialization();
+        anyhow!("no answer from {origin}: {cause}")
     })
 }
 
@@ -91,7 +89,7 @@ async fn read(mut response: Response, timeout: Duration) -> anyhow::Result<Body>
         bytes: Vec::new(),
         cut: None,
     };
-    // What a never-ending stream has sent is worth more than a timeout.
+    // A stream may never end. Stop before the call times out, and return what it has sent.
     let time = TEXT_TIME.min(timeout / 2);
     let deadline = Instant::now() + time;
     let mut text_up_to = async |bytes: &mut Vec<u8>, limit| {
@@ -141,7 +139,7 @@ pub(super) async fn read_up_to(
 }
 
 /// An error status, with what the server said about it.
-async fn refusal(response: Response, request: &Request<'_>) -> anyhow::Error {
+async fn status_error(response: Response, request: &Request<'_>) -> anyhow::Error {
     let (status, url) = (response.status(), brief(response.url().as_str(), 200));
     let advice = match status {
         StatusCode::FORBIDDEN if request.referer.is_none() => {
@@ -155,8 +153,6 @@ async fn refusal(response: Response, request: &Request<'_>) -> anyhow::Error {
         _ => None,
     };
     let said = said.map(|text| format!(" The server said: {}", brief(&text, 400)));
-    anyhow!(
-        "HTTP {status} from {url}.{advice}{}",
-        said.unwrap_or_default()
-    )
+    let said = said.unwrap_or_default();
+    anyhow!("HTTP {status} from {url}.{advice}{said}")
 }

@@ -1,4 +1,4 @@
-//! The `\uXXXX` escapes of JSON and scripts, which a model misreads and pays dearly for.
+//! The `\uXXXX` escapes of JSON and scripts, which models misread and which cost many tokens.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;

@@ -8,8 +8,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::cache::{Cache, Key};
-use super::content::{self, Format};
+use super::content;
 use super::download::{Request, download};
+use super::html::Format;
 use crate::net::USER_AGENT;
 use crate::permission::Effect;
 use crate::permission::hosts::parse_url;
@@ -60,9 +61,8 @@ impl Fetch {
             hosts: &key.hosts,
             timeout: context.timeout,
         };
-        let text: Arc<str> = content::to_text(download(&request).await?, key.format)
-            .await?
-            .into();
+        let body = download(&request).await?;
+        let text: Arc<str> = content::to_text(body, key.format).await?.into();
         if !fits(&text, context.page_chars) {
             self.long_pages.keep(key.clone(), text.clone());
         }

@@ -17,17 +17,17 @@ use pdf_extract::{
 };
 use regex::Regex;
 
-/// For the tree of pages, and for drawings within drawings.
+/// A page tree or a nest of XObjects (reusable drawings) that is deeper is taken for a cycle.
 const MAX_DEPTH: usize = 32;
 
 const MAX_STREAM_BYTES: u64 = 16 << 20;
 
 /// The row of dots before a page number, which is most of a table of contents.
-static LEADER: LazyLock<Regex> =
+static DOT_LEADER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?: ?\.){6,} ?").expect("the pattern is valid"));
 
 pub(super) fn to_text(bytes: &[u8], deadline: Instant) -> anyhow::Result<String> {
-    let options = LoadOptions::with_filter(without_bulk);
+    let options = LoadOptions::with_filter(without_large_streams);
     let pdf = Document::load_mem_with_options(bytes, options)
         .map_err(|error| anyhow!("this PDF is damaged ({error}). Try another source"))?;
     ensure!(
@@ -41,7 +41,7 @@ pub(super) fn to_text(bytes: &[u8], deadline: Instant) -> anyhow::Result<String>
             parts.insert(0, note);
             break;
         }
-        let is_safe = is_finite(&pdf, id, deadline) == Some(true);
+        let is_safe = is_acyclic(&pdf, id, deadline) == Some(true);
         let text = is_safe.then(|| page_text(&pdf, number)).flatten();
         has_text |= text.is_some();
         parts.push(match text {
@@ -62,17 +62,17 @@ fn page_text(pdf: &Document, number: u32) -> Option<String> {
         output_doc_page(pdf, &mut PlainTextOutput::new(&mut text), number).ok()?;
         Some(text)
     };
-    // This reader knows no layout, but it knows fonts that the other does not, Chinese among them.
+    // The second extractor ignores layout, but reads fonts that the first cannot, Chinese among them.
     let in_stream_order = || pdf.extract_text(&[number]).ok();
     let attempt = |read: &dyn Fn() -> Option<String>| catch_unwind(AssertUnwindSafe(read)).ok()?;
     let text = attempt(&laid_out).or_else(|| attempt(&in_stream_order))?;
     let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
     let text = lines.collect::<Vec<_>>().join("\n");
-    Some(LEADER.replace_all(&text, " … ").into_owned()).filter(|text| !text.is_empty())
+    Some(DOT_LEADER.replace_all(&text, " … ").into_owned()).filter(|text| !text.is_empty())
 }
 
 /// Empties pictures, which would be parsed as if they were text, and oversized streams.
-fn without_bulk(id: ObjectId, object: &mut Object) -> Option<(ObjectId, Object)> {
+fn without_large_streams(id: ObjectId, object: &mut Object) -> Option<(ObjectId, Object)> {
     if let Ok(stream) = object.as_stream_mut() {
         let subtype = stream.dict.get(b"Subtype").and_then(Object::as_name);
         if subtype.is_ok_and(|name| name == b"Image") || is_oversized(&stream.content) {
@@ -87,28 +87,28 @@ fn is_oversized(compressed: &[u8]) -> bool {
     io::copy(&mut inflated, &mut io::sink()).is_ok_and(|bytes| bytes == MAX_STREAM_BYTES)
 }
 
-/// Whether the ancestors of a page come to an end, and so do the drawings on it.
-fn is_finite(pdf: &Document, page: ObjectId, deadline: Instant) -> Option<bool> {
+/// Whether neither the ancestors of a page nor the XObjects that it draws form a cycle.
+fn is_acyclic(pdf: &Document, page: ObjectId, deadline: Instant) -> Option<bool> {
     let ancestry = successors(pdf.get_dictionary(page).ok(), |node| {
-        within(pdf, node, b"Parent")
+        child(pdf, node, b"Parent")
     });
     let ancestry: Vec<_> = ancestry.take(MAX_DEPTH).collect();
     let mut resources = ancestry
         .iter()
-        .filter_map(|node| within(pdf, node, b"Resources"));
+        .filter_map(|node| child(pdf, node, b"Resources"));
     let content = pdf.get_page_content(page).ok()?;
-    let ends = |resources| drawing_ends(pdf, &content, resources, MAX_DEPTH, deadline);
+    let ends = |resources| xobjects_end(pdf, &content, resources, MAX_DEPTH, deadline);
     Some(ancestry.len() < MAX_DEPTH && resources.next().is_none_or(ends))
 }
 
-fn drawing_ends(
+fn xobjects_end(
     pdf: &Document,
     content: &[u8],
     resources: &Dictionary,
     depth: usize,
     deadline: Instant,
 ) -> bool {
-    let Some(drawings) = within(pdf, resources, b"XObject") else {
+    let Some(drawings) = child(pdf, resources, b"XObject") else {
         return true;
     };
     let operations = Content::decode(content).map_or(Vec::new(), |content| content.operations);
@@ -120,13 +120,13 @@ fn drawing_ends(
     drawn.all(|drawing| {
         let content = drawing.decompressed_content();
         let content = content.as_ref().unwrap_or(&drawing.content);
-        let resources = within(pdf, &drawing.dict, b"Resources").unwrap_or(resources);
+        let resources = child(pdf, &drawing.dict, b"Resources").unwrap_or(resources);
         depth > 0
             && Instant::now() < deadline
-            && drawing_ends(pdf, content, resources, depth - 1, deadline)
+            && xobjects_end(pdf, content, resources, depth - 1, deadline)
     })
 }
 
-fn within<'a>(pdf: &'a Document, outer: &'a Dictionary, key: &[u8]) -> Option<&'a Dictionary> {
+fn child<'a>(pdf: &'a Document, outer: &'a Dictionary, key: &[u8]) -> Option<&'a Dictionary> {
     outer.get_deref(key, pdf).ok()?.as_dict().ok()
 }

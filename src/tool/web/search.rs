@@ -40,7 +40,8 @@ enum Provider {
     Tavily,
 }
 
-struct Facts {
+/// What differs between providers, the form of the request aside.
+struct Api {
     name: &'static str,
     origin: Option<&'static str>,
     path: &'static str,
@@ -51,9 +52,9 @@ struct Facts {
 }
 
 impl Provider {
-    fn facts(self) -> Facts {
+    fn api(self) -> Api {
         match self {
-            Self::Searxng => Facts {
+            Self::Searxng => Api {
                 name: "SearXNG",
                 origin: None,
                 path: "/search",
@@ -61,7 +62,7 @@ impl Provider {
                 hits: "/results",
                 snippet: "content",
             },
-            Self::Brave => Facts {
+            Self::Brave => Api {
                 name: "Brave",
                 origin: Some("https://api.search.brave.com"),
                 path: "/res/v1/web/search",
@@ -69,7 +70,7 @@ impl Provider {
                 hits: "/web/results",
                 snippet: "description",
             },
-            Self::Tavily => Facts {
+            Self::Tavily => Api {
                 name: "Tavily",
                 origin: Some("https://api.tavily.com"),
                 path: "/search",
@@ -96,29 +97,23 @@ impl WebSearch {
         settings: &SearchSettings,
         variable: &dyn Fn(&str) -> Option<String>,
     ) -> anyhow::Result<Self> {
-        let facts = settings.provider.facts();
-        let url = settings.url.as_deref().or(facts.origin).context(
+        let api = settings.provider.api();
+        let url = settings.url.as_deref().or(api.origin).context(
             "[search] needs the address of your SearXNG, such as url = \"http://localhost:8888\"",
         )?;
         let mut endpoint = parse_url(url).context("url in [search]")?;
         let path = endpoint.path().trim_end_matches('/').to_owned();
-        let prefix = path.strip_suffix(facts.path).unwrap_or(&path);
-        endpoint.set_path(&format!("{prefix}{}", facts.path));
+        let prefix = path.strip_suffix(api.path).unwrap_or(&path);
+        endpoint.set_path(&format!("{prefix}{}", api.path));
 
         let mut key = HeaderValue::from_static("");
-        if let Some(name) = facts.key_variable {
+        if let Some(name) = api.key_variable {
             let value = variable(name).filter(|value| !value.trim().is_empty());
+            let (provider, is_bearer) = (api.name, settings.provider == Provider::Tavily);
             let value = value.with_context(|| {
-                format!(
-                    "searching with {} needs a key: set {name}, or remove [search]",
-                    facts.name
-                )
+                format!("searching with {provider} needs a key: set {name}, or remove [search]")
             })?;
-            let scheme = if settings.provider == Provider::Tavily {
-                "Bearer "
-            } else {
-                ""
-            };
+            let scheme = if is_bearer { "Bearer " } else { "" };
             key = HeaderValue::from_str(&format!("{scheme}{}", value.trim()))
                 .map_err(|_| anyhow!("{name} holds a character that no key has; copy it again"))?;
             key.set_sensitive(true);
@@ -151,36 +146,28 @@ impl WebSearch {
         request.header(ACCEPT, "application/json")
     }
 
-    async fn ask(&self, query: &str) -> anyhow::Result<(StatusCode, Value)> {
+    async fn send(&self, query: &str) -> anyhow::Result<(StatusCode, Value)> {
         let build = async || client_for(&self.endpoint).build();
-        let send = async {
-            self.request(self.client.get_or_try_init(build).await?, query)
-                .send()
-                .await
-        };
-        let mut response = send.await.map_err(|error| {
+        let unreachable = |error: reqwest::Error| {
             let origin = self.endpoint.origin().ascii_serialization();
-            anyhow!(
-                "cannot reach the search service at {origin}: {}",
-                root_cause(&error)
-            )
-        })?;
+            let cause = root_cause(&error);
+            anyhow!("cannot reach the search service at {origin}: {cause}")
+        };
+        let client = self.client.get_or_try_init(build).await;
+        let request = self.request(client.map_err(unreachable)?, query);
+        let mut response = request.send().await.map_err(unreachable)?;
         let mut bytes = Vec::new();
         let whole = read_up_to(&mut response, &mut bytes, REPLY_BYTES).await;
         whole.context("cannot read the search results")?;
-        Ok((
-            response.status(),
-            serde_json::from_slice(&bytes).unwrap_or_default(),
-        ))
+        let reply = serde_json::from_slice(&bytes).unwrap_or_default();
+        Ok((response.status(), reply))
     }
 
     /// Why a reply holds no results, and what to do about it.
     fn failure(&self, status: StatusCode, reply: &Value) -> anyhow::Error {
-        let Facts {
-            name, key_variable, ..
-        } = self.provider.facts();
+        let (api, status) = (self.provider.api(), status.as_u16());
         let code = reply["error"]["code"].as_str().unwrap_or_default();
-        let advice = match (status.as_u16(), key_variable) {
+        let advice = match (status, api.key_variable) {
             (403, None) => "JSON is turned off: the user must add json to search.formats in its settings.yml".into(),
             (429, None) => "Its limiter blocks programs: the user must set server.limiter to false in its settings.yml".into(),
             (status, Some(variable)) if matches!(status, 401 | 403) || code == "SUBSCRIPTION_TOKEN_INVALID" => {
@@ -198,26 +185,20 @@ impl WebSearch {
             .iter()
             .find_map(|at| reply.pointer(at)?.as_str())
             .map(|said| format!(" ({})", brief(&self.without_key(said), 200)));
-        anyhow!(
-            "{name} answered HTTP {}{}. {advice}",
-            status.as_u16(),
-            said.unwrap_or_default()
-        )
+        let said = said.unwrap_or_default();
+        anyhow!("{} answered HTTP {status}{said}. {advice}", api.name)
     }
 
     fn without_key(&self, text: &str) -> String {
-        match self
-            .key
-            .to_str()
-            .map(|key| key.trim_start_matches("Bearer "))
-        {
-            Ok(key) if !key.is_empty() => text.replace(key, "[key]"),
-            _ => text.to_owned(),
+        let key = self.key.to_str().unwrap_or_default();
+        match key.trim_start_matches("Bearer ") {
+            "" => text.to_owned(),
+            key => text.replace(key, "[key]"),
         }
     }
 
     fn listing(&self, reply: &Value) -> Vec<String> {
-        let facts = self.provider.facts();
+        let api = self.provider.api();
         let text = |value: &Value| {
             let text = brief(value.as_str().unwrap_or_default(), SNIPPET_CHARS);
             match self.provider {
@@ -225,13 +206,13 @@ impl WebSearch {
                 _ => text,
             }
         };
-        let hits = reply.pointer(facts.hits).and_then(Value::as_array);
+        let hits = reply.pointer(api.hits).and_then(Value::as_array);
         hits.into_iter()
             .flatten()
             .filter_map(|hit| Some((hit, brief(hit["url"].as_str()?, 2000))))
             .zip(1..=HITS)
             .map(|((hit, url), number)| {
-                let (title, snippet) = (text(&hit["title"]), text(&hit[facts.snippet]));
+                let (title, snippet) = (text(&hit["title"]), text(&hit[api.snippet]));
                 format!("{number}. {title}\n{url}\n{snippet}")
                     .trim_end()
                     .to_owned()
@@ -251,7 +232,7 @@ impl Tool for WebSearch {
         if query.is_empty() {
             bail!("query is empty: give the words to search for");
         }
-        let (status, reply) = self.ask(query).await?;
+        let (status, reply) = self.send(query).await?;
         // Without hits, Brave leaves out the list.
         let is_answer =
             reply["results"].is_array() || reply["web"].is_object() || reply["type"] == "search";

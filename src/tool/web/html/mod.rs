@@ -1,6 +1,6 @@
-//! HTML as text for a model: what a reader sees, then the leads to what scripts would add.
+//! HTML as text for a model: what a reader sees, then the scripts and data that the page holds.
 
-mod leads;
+mod metadata;
 mod parse;
 mod pre;
 mod table;
@@ -13,18 +13,29 @@ use std::time::Instant;
 
 use dom_query::Document;
 use dom_smoothie::{Config, Readability};
+use serde::Deserialize;
 use url::Url;
 
 use self::parse::parse;
 use self::walk::Walker;
-use super::content::Format;
 use crate::text::brief;
 
 /// A page that has scripts and less text than this is probably filled in by them.
-const SHELL_BYTES: usize = 200;
+const MIN_PROSE_BYTES: usize = 200;
 
-/// Finding the article takes more than linear time.
+/// Finding the article takes more than linear time, so a larger page is given whole.
 const ARTICLE_ELEMENTS: usize = 50_000;
+
+/// How HTML is shown. In other text, `Raw` differs only by keeping `\uXXXX` escapes.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Format {
+    #[default]
+    Markdown,
+    Readable,
+    Text,
+    Raw,
+}
 
 pub(super) fn convert(source: &str, url: &Url, format: Format, deadline: Instant) -> String {
     let (document, cut) = parse(source, deadline);
@@ -48,9 +59,9 @@ pub(super) fn convert(source: &str, url: &Url, format: Format, deadline: Instant
         parts.push("[No article was found, so this is the whole page.]".to_owned());
     }
     let page = Walker::read(&document, url, base, format != Format::Text);
-    let is_shell = page.prose_bytes < SHELL_BYTES && page.leads.has_scripts();
-    parts.push(page.text);
-    if is_shell {
+    let needs_scripts = page.prose_bytes < MIN_PROSE_BYTES && page.metadata.has_scripts();
+    parts.push(page.out.text);
+    if needs_scripts {
         parts.push(match format {
             Format::Text => "[Scripts may fill this page in. Format markdown lists them.]",
             _ => "[This page has little text, and JavaScript is not run. If something is missing, \
@@ -58,7 +69,7 @@ pub(super) fn convert(source: &str, url: &Url, format: Format, deadline: Instant
         }.to_owned());
     }
     if format != Format::Text {
-        parts.extend(page.leads.sections(is_shell));
+        parts.extend(page.metadata.sections(needs_scripts));
     }
     parts.retain(|part| !part.is_empty());
     parts.join("\n\n")
@@ -80,5 +91,5 @@ fn article(document: Document, url: &Url, base: &Url, deadline: Instant) -> Opti
         .and_then(|mut readability| readability.parse())
         .ok()?;
     let page = Walker::read(&parse(&found.content, deadline).0, url, base, true);
-    (page.prose_bytes >= SHELL_BYTES).then_some(page.text)
+    (page.prose_bytes >= MIN_PROSE_BYTES).then_some(page.out.text)
 }

@@ -10,7 +10,7 @@ use html5ever::tree_builder::Tracer;
 
 const PIECE_BYTES: usize = 2048;
 
-/// The parser searches its open elements at almost every tag.
+/// The parser searches its open elements at almost every tag, so deep nesting takes quadratic time.
 const MAX_OPEN: usize = 2000;
 
 /// Misnested formatting is copied into each later paragraph, so a small page can reach this.
@@ -42,6 +42,7 @@ pub(super) fn parse(source: &str, deadline: Instant) -> (Document, Option<&'stat
     (parser.finish(), cut.filter(|_| !rest.is_empty()))
 }
 
+/// Counts the parser's open elements, which it shows only to a `Tracer`.
 #[derive(Default)]
 struct Count(Cell<usize>);
 

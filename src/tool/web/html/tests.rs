@@ -4,12 +4,8 @@ use super::*;
 
 fn shown(source: &str, format: Format) -> String {
     let url = Url::parse("https://site.test/a/page.html").unwrap();
-    convert(
-        source,
-        &url,
-        format,
-        Instant::now() + Duration::from_secs(600),
-    )
+    let deadline = Instant::now() + Duration::from_secs(600);
+    convert(source, &url, format, deadline)
 }
 
 #[track_caller]
@@ -24,148 +20,94 @@ fn prose() -> String {
 }
 
 #[test]
+#[rustfmt::skip]
 fn blocks_keep_their_shape() {
     converts(&[
-        (
-            "<title>T</title><link title=Next><style>p{}</style><h2>A\n b<a href=#a>¶</a></h2>c<br>d",
-            "Title: T\n\n## A b\n\nc\nd",
-        ),
-        (
-            "<ol start=3><li>a<ul><li><p>b</ul><li><li>c</ol>",
-            "3. a\n   - b\n5. c",
-        ),
+        ("<title>T</title><link title=Next><style>p{}</style><h2>A\n b<a href=#a>¶</a></h2>c<br>d",
+         "Title: T\n\n## A b\n\nc\nd"),
+        ("<ol start=3><li>a<ul><li><p>b</ul><li><li>c</ol>", "3. a\n   - b\n5. c"),
         ("<ul><b><li>a</li><li>b</li></b></ul>", "- a\n- b"),
         ("<blockquote>a<br>b</blockquote>", "> a\n> b"),
-        (
-            "<s>9</s> 7 m<sup>2</sup> <code>x_y</code> &lt;&amp;",
-            "~~9~~ 7 m^2 `x_y` <&",
-        ),
-        (
-            "<div hidden>early</div><noscript><p>plain</p></noscript>",
-            "early\n\nplain",
-        ),
+        ("<s>9</s> 7 m<sup>2</sup> <code>x_y</code> &lt;&amp;", "~~9~~ 7 m^2 `x_y` <&"),
+        ("<div hidden>early</div><noscript><p>plain</p></noscript>", "early\n\nplain"),
     ]);
 }
 
 #[test]
+#[rustfmt::skip]
 fn preformatted_text_keeps_its_lines() {
     converts(&[
-        (
-            "<pre>if a:\n\n  <b>b</b> ```</pre>",
-            "````\nif a:\n\n  b ```\n````",
-        ),
-        (
-            "<pre><code>a</code><code>b</code><button>copy</button></pre>",
-            "```\na\nb\n```",
-        ),
-        (
-            "<pre><a href=../>../</a>\n<a href=x.csv>x.csv</a>   12K\n</pre>",
-            "[../](https://site.test/)\n[x.csv](https://site.test/a/x.csv) 12K",
-        ),
+        ("<pre>if a:\n\n  <b>b</b> ```</pre>", "````\nif a:\n\n  b ```\n````"),
+        ("<pre><code>a</code><code>b</code><button>copy</button></pre>", "```\na\nb\n```"),
+        ("<pre><a href=../>../</a>\n<a href=x.csv>x.csv</a>   12K\n</pre>",
+         "[../](https://site.test/)\n[x.csv](https://site.test/a/x.csv) 12K"),
     ]);
 }
 
 #[test]
+#[rustfmt::skip]
 fn addresses_are_absolute_or_left_out() {
     converts(&[
         ("<img src=../b.png alt=B>", "![B](https://site.test/b.png)"),
-        (
-            "<base href=/v2/><a href=x>X</a>",
-            "[X](https://site.test/v2/x)",
-        ),
-        (
-            "<img src=blank.gif data-src=//cdn.test/r.png>",
-            "![](https://cdn.test/r.png)",
-        ),
-        (
-            "<a href='javascript:go()'>Go</a> <img src='data:image/png;base64,AA' alt=dot>",
-            "Go dot",
-        ),
-        (
-            "<iframe src=/now></iframe>",
-            "[iframe](https://site.test/now)",
-        ),
-        (
-            "<meta http-equiv=Refresh content='0; URL=new'>",
-            "[This page redirects to https://site.test/a/new ]",
-        ),
+        ("<base href=/v2/><a href=x>X</a>", "[X](https://site.test/v2/x)"),
+        ("<img src=blank.gif data-src=//cdn.test/r.png>", "![](https://cdn.test/r.png)"),
+        ("<a href='javascript:go()'>Go</a> <img src='data:image/png;base64,AA' alt=dot>", "Go dot"),
+        ("<iframe src=/now></iframe>", "[iframe](https://site.test/now)"),
+        ("<meta http-equiv=Refresh content='0; URL=new'>",
+         "[This page redirects to https://site.test/a/new ]"),
     ]);
 }
 
 #[test]
+#[rustfmt::skip]
 fn tables_stay_tables() {
     converts(&[
-        (
-            "<table><tr><td>Plan<td>Price<tr><td>Pro|Max<td><p>9<p>EUR</table>",
-            "| Plan | Price |\n| --- | --- |\n| Pro\\|Max | 9 EUR |",
-        ),
-        (
-            "<table><tr><th colspan=2>Day<th>T<tr><td rowspan=2>Mon<td>am<td>9<tr><td>pm<td>14</table>",
-            "| Day |  | T |\n| --- | --- | --- |\n| Mon | am | 9 |\n| Mon | pm | 14 |",
-        ),
-        (
-            "<table><tr><td>Menu<td><table><tr><td>a<td>b</table></table>",
-            "Menu\n\n| a | b |\n| --- | --- |",
-        ),
+        ("<table><tr><td>Plan<td>Price<tr><td>Pro|Max<td><p>9<p>EUR</table>",
+         "| Plan | Price |\n| --- | --- |\n| Pro\\|Max | 9 EUR |"),
+        ("<table><tr><th colspan=2>Day<th>T<tr><td rowspan=2>Mon<td>am<td>9<tr><td>pm<td>14</table>",
+         "| Day |  | T |\n| --- | --- | --- |\n| Mon | am | 9 |\n| Mon | pm | 14 |"),
+        ("<table><tr><td>Menu<td><table><tr><td>a<td>b</table></table>",
+         "Menu\n\n| a | b |\n| --- | --- |"),
     ]);
 }
 
 #[test]
+#[rustfmt::skip]
 fn a_header_row_makes_a_table_and_a_title_over_a_note_does_not() {
     converts(&[
-        (
-            "<table><tr><th>Plan<th>Code<tr><td><h2>Pro</h2><td><pre>p1\n</pre></table>",
-            "| Plan | Code |\n| --- | --- |\n| Pro | p1 |",
-        ),
-        (
-            "<table><tr><td rowspan=2>!<th>Tip<tr><td>Take a coat.</table>",
-            "!\nTip\nTake a coat.",
-        ),
+        ("<table><tr><th>Plan<th>Code<tr><td><h2>Pro</h2><td><pre>p1\n</pre></table>",
+         "| Plan | Code |\n| --- | --- |\n| Pro | p1 |"),
+        ("<table><tr><td rowspan=2>!<th>Tip<tr><td>Take a coat.</table>", "!\nTip\nTake a coat."),
     ]);
 }
 
 #[test]
+#[rustfmt::skip]
 fn figures_in_neighbouring_elements_stay_apart() {
     converts(&[
         ("<span>17</span><span><b>9</b></span><i>℃</i>", "17 9℃"),
-        (
-            "<b>1</b>7<b>3</b><i>.5</i> <b>10</b><sup>3</sup>",
-            "173.5 10^3",
-        ),
+        ("<b>1</b>7<b>3</b><i>.5</i> <b>10</b><sup>3</sup>", "173.5 10^3"),
     ]);
 }
 
 #[test]
+#[rustfmt::skip]
 fn a_link_to_a_place_on_the_page_is_its_text() {
     converts(&[
-        (
-            "<a href=page.html#rain>Rain</a> <a href=#sun>Sun</a>",
-            "Rain Sun",
-        ),
-        (
-            "<a href=page.html#/week>W</a>",
-            "[W](https://site.test/a/page.html#/week)",
-        ),
-        (
-            "<base href=/><a href=/#top>Home</a>",
-            "[Home](https://site.test/#top)",
-        ),
+        ("<a href=page.html#rain>Rain</a> <a href=#sun>Sun</a>", "Rain Sun"),
+        ("<a href=page.html#/week>W</a>", "[W](https://site.test/a/page.html#/week)"),
+        ("<base href=/><a href=/#top>Home</a>", "[Home](https://site.test/#top)"),
     ]);
 }
 
 #[test]
+#[rustfmt::skip]
 fn attributes_appear_where_they_add_something() {
     converts(&[
         ("<span title=东北风></span><i>3级</i>", "(东北风) 3级"),
         ("<b title=same>same</b>", "same"),
-        (
-            "<time datetime=2026-03-01>Sunday</time>",
-            "Sunday (2026-03-01)",
-        ),
-        (
-            "<p data-temp=17.3 data-toggle=1 data-theme=dark>Now",
-            "Now (data-temp=17.3)",
-        ),
+        ("<time datetime=2026-03-01>Sunday</time>", "Sunday (2026-03-01)"),
+        ("<p data-temp=17.3 data-toggle=1 data-theme=dark>Now", "Now (data-temp=17.3)"),
     ]);
 }
 
@@ -186,7 +128,7 @@ fn scripts_and_their_data_follow_the_text() {
 }
 
 #[test]
-fn an_empty_shell_says_so_and_shows_its_payload() {
+fn a_page_that_scripts_fill_in_says_so_and_shows_its_payload() {
     let payload = format!("{{\"pad\":\"{}\",\"temp\":17}}", "x".repeat(50_000));
     let source = format!("<div id=app></div><script type=application/json>{payload}</script>");
     let text = shown(&source, Format::Markdown);
@@ -199,23 +141,15 @@ fn an_empty_shell_says_so_and_shows_its_payload() {
 #[test]
 fn readable_gives_the_article_or_else_everything() {
     let nav = "<nav><a href=/>Home</a></nav>";
-    let text = shown(
-        &format!("{nav}<article>{}<a href=b>more</a></article>", prose()),
-        Format::Readable,
-    );
-    assert!(
-        text.starts_with("Rain") && text.contains("(https://site.test/a/b)"),
-        "{text}"
-    );
+    let article = format!("{nav}<article>{}<a href=b>more</a></article>", prose());
+    let text = shown(&article, Format::Readable);
+    assert!(text.starts_with("Rain"), "{text}");
+    assert!(text.contains("(https://site.test/a/b)"), "{text}");
 
-    let text = shown(
-        &format!("{nav}<div hidden>{}</div>", prose()),
-        Format::Readable,
-    );
-    assert!(
-        text.contains("whole page") && text.contains("Rain"),
-        "{text}"
-    );
+    let hidden = format!("{nav}<div hidden>{}</div>", prose());
+    let text = shown(&hidden, Format::Readable);
+    assert!(text.contains("whole page"), "{text}");
+    assert!(text.contains("Rain"), "{text}");
 }
 
 #[test]
@@ -223,10 +157,8 @@ fn a_page_nested_too_deeply_is_cut_and_says_so() {
     for tag in ["<div>", "<table><tr><td>", "<ul><li>", "<b>", "<svg><g>"] {
         for format in [Format::Markdown, Format::Readable] {
             let text = shown(&format!("<p>top</p>{}", tag.repeat(100_000)), format);
-            assert!(
-                text.contains("nested too deeply") && text.contains("\ntop"),
-                "{tag}: {text}"
-            );
+            assert!(text.contains("nested too deeply"), "{tag}: {text}");
+            assert!(text.contains("\ntop"), "{tag}: {text}");
         }
     }
     converts(&[(&format!("{}low", "<div>".repeat(1500)), "low")]);
@@ -241,28 +173,18 @@ fn no_tag_soup_loses_a_word() {
             .collect();
     let mut random = fastrand::Rng::with_seed(7);
     for _ in 0..1000 {
-        let source: String = (0..30)
-            .map(|n| {
-                let (slash, tag) = (
-                    ["", "", "/"][random.usize(..3)],
-                    tags[random.usize(..tags.len())],
-                );
-                format!(
-                    "<{slash}{tag}>{}",
-                    if random.bool() {
-                        format!("词{n}。")
-                    } else {
-                        String::new()
-                    }
-                )
-            })
-            .collect();
+        let (mut source, mut words) = (String::new(), Vec::new());
+        for n in 0..30 {
+            let slash = ["", "", "/"][random.usize(..3)];
+            source += &format!("<{slash}{}>", tags[random.usize(..tags.len())]);
+            if random.bool() {
+                words.push(format!("词{n}。"));
+                source.extend(words.last().cloned());
+            }
+        }
         let text = shown(&source, Format::Markdown);
-        for word in (0..30).map(|n| format!("词{n}。")) {
-            assert!(
-                text.contains(&word) || !source.contains(&word),
-                "{word} of {source}"
-            );
+        for word in words {
+            assert!(text.contains(&word), "{word} of {source}");
         }
     }
 }

@@ -1,9 +1,11 @@
-//! What each element becomes.
+//! The walk through a document, and the Markdown that each element becomes.
 
 use dom_query::{Document, NodeData, NodeRef};
 use url::{Position, Url};
 
-use super::leads::Leads;
+use super::metadata::Metadata;
+use super::pre;
+use super::table::{Grid, is_layout};
 use super::writer::{Gap, Writer};
 use crate::text::brief;
 
@@ -15,46 +17,29 @@ const MAX_BYTES: usize = 30 << 20;
 
 const MAX_URL_BYTES: usize = 2000;
 
-const UNSEEN: [&str; 8] = [
-    "annotation",
-    "datalist",
-    "link",
-    "noembed",
-    "noframes",
-    "rp",
-    "style",
-    "title",
-];
-
-pub(super) struct Page {
-    pub text: String,
-    /// How much of the text is the page's own words, as against links and marks.
-    pub prose_bytes: usize,
-    pub leads: Leads,
-}
-
 pub(super) struct Walker<'a> {
     pub out: Writer,
     page: &'a Url,
     base: &'a Url,
     /// Whether to write links, images, attributes and inline marks.
-    pub marked_up: bool,
+    marked_up: bool,
+    /// How much of the text is the page's own words, and not URLs or Markdown.
     pub prose_bytes: usize,
-    leads: Leads,
+    pub metadata: Metadata,
     url_bytes: usize,
     depth: usize,
-    /// That of the next item, within an ordered list.
+    /// The number of the next item, within an ordered list.
     item_number: Option<i64>,
 }
 
 impl<'a> Walker<'a> {
-    pub fn read(document: &Document, page: &'a Url, base: &'a Url, marked_up: bool) -> Page {
+    pub fn read(document: &Document, page: &'a Url, base: &'a Url, marked_up: bool) -> Self {
         let mut walker = Self {
             out: Writer::default(),
             page,
             base,
             marked_up,
-            leads: Leads::default(),
+            metadata: Metadata::default(),
             prose_bytes: 0,
             url_bytes: 0,
             depth: 0,
@@ -62,50 +47,42 @@ impl<'a> Walker<'a> {
         };
         walker.children(&document.root());
         if walker.is_full() {
-            walker
-                .out
-                .lines("\n[The page is cut here. Format raw has the rest.]");
+            let note = "\n[The page is cut here. Format raw has the rest.]";
+            walker.out.lines(note);
         }
-        Page {
-            text: walker.out.text,
-            prose_bytes: walker.prose_bytes,
-            leads: walker.leads,
-        }
+        walker
     }
 
-    pub fn is_full(&self) -> bool {
+    fn is_full(&self) -> bool {
         self.out.text.len().max(self.url_bytes) > MAX_BYTES
     }
 
-    pub fn children(&mut self, node: &NodeRef) {
+    fn children(&mut self, node: &NodeRef) {
         for child in node.children_it(false) {
             self.node(&child);
         }
     }
 
-    pub fn node(&mut self, node: &NodeRef) {
+    fn node(&mut self, node: &NodeRef) {
         if self.is_full() {
             return;
         }
         node.query(|inner| match &inner.data {
             NodeData::Text { contents } => self.prose(contents),
-            NodeData::Element(element) if UNSEEN.contains(&&*element.name.local) => {}
+            NodeData::Element(element) if is_invisible(&element.name.local) => {}
             NodeData::Element(_) if self.depth >= MAX_DEPTH => self.prose(&node.text()),
             NodeData::Element(element) => {
                 let (name, start) = (&*element.name.local, self.out.text.len());
                 let gap = gap_around(name);
                 self.out.gap(gap);
-                if node
-                    .prev_sibling()
-                    .is_some_and(|before| before.is_element())
-                {
-                    self.out.gap(Gap::Seam);
+                if node.prev_sibling().is_some_and(|it| it.is_element()) {
+                    self.out.gap(Gap::BetweenDigits);
                 }
                 self.depth += 1;
                 self.element(name, node);
                 self.depth -= 1;
                 for note in self.notes(node, start) {
-                    self.out.aside(&note);
+                    self.out.spaced(&note);
                 }
                 self.out.gap(gap);
             }
@@ -114,29 +91,29 @@ impl<'a> Walker<'a> {
     }
 
     /// What the attributes of `node` add to its text, which begins at `start` in the output.
-    pub fn notes(&mut self, node: &NodeRef, start: usize) -> Vec<String> {
+    fn notes(&mut self, node: &NodeRef, start: usize) -> Vec<String> {
         let shown = self.out.text.get(start..).unwrap_or_default();
         match node.element_ref() {
-            Some(element) if self.marked_up => self.leads.attributes(&element, shown),
+            Some(element) if self.marked_up => self.metadata.attributes(&element, shown),
             _ => Vec::new(),
         }
     }
 
-    pub fn prose(&mut self, text: &str) {
+    fn prose(&mut self, text: &str) {
         self.prose_bytes += text.trim().len();
         self.out.words(text);
     }
 
     fn element(&mut self, name: &str, node: &NodeRef) {
         match name {
-            "script" => match self.address(node, "src") {
-                Some(url) => self.leads.script_url(url),
-                None => self.leads.inline_script(node),
+            "script" => match self.url_in(node, "src") {
+                Some(url) => self.metadata.script_url(url),
+                None => self.metadata.inline_script(node),
             },
             "meta" => self.meta(node),
             "iframe" | "frame" | "embed" | "video" | "audio" | "source" => {
-                if let Some(url) = self.address(node, "src").filter(|_| self.marked_up) {
-                    self.out.aside(&format!("[{name}]({url})"));
+                if let Some(url) = self.url_in(node, "src").filter(|_| self.marked_up) {
+                    self.out.spaced(&format!("[{name}]({url})"));
                 }
                 if name != "iframe" {
                     self.children(node);
@@ -144,9 +121,7 @@ impl<'a> Walker<'a> {
             }
             "template" => {
                 // Only a declarative shadow root is shown without a script's help.
-                let contents = node
-                    .element_ref()
-                    .and_then(|element| element.template_contents);
+                let contents = node.element_ref().and_then(|it| it.template_contents);
                 if let Some(id) = contents.filter(|_| node.has_attr("shadowrootmode")) {
                     self.children(&NodeRef::new(id, node.tree));
                 }
@@ -156,7 +131,8 @@ impl<'a> Walker<'a> {
             "table" => self.table(node),
             "ul" | "ol" | "menu" if !self.out.is_one_line() => self.list(name == "ol", node),
             "li" if !self.out.is_one_line() => self.item(node),
-            "pre" => self.preformatted(node),
+            "pre" if pre::is_listing(node) => self.listing(node),
+            "pre" => self.code_block(node),
             "sup" => self.span("^", node, ""),
             _ if !self.marked_up => self.children(node),
             "a" | "area" => self.link(node),
@@ -178,11 +154,11 @@ impl<'a> Walker<'a> {
 
     /// The children on one line, between two marks.
     fn span(&mut self, open: &str, node: &NodeRef, close: &str) {
-        if close == "`"
-            && node
-                .first_element_child()
-                .is_some_and(|child| child.has_name("pre"))
-        {
+        let holds_block = || {
+            node.first_element_child()
+                .is_some_and(|it| it.has_name("pre"))
+        };
+        if close == "`" && holds_block() {
             return self.children(node);
         }
         let opened = self.out.open(open);
@@ -193,25 +169,20 @@ impl<'a> Walker<'a> {
     }
 
     fn link(&mut self, node: &NodeRef) {
-        let within_page = node
-            .attr("href")
-            .is_some_and(|href| self.is_within_page(&href));
+        let within_page = self.is_within_page(&node.attr_or("href", ""));
         if within_page && matches!(&*node.immediate_text(), "#" | "¶") {
             return;
         }
-        let Some(url) = self.address(node, "href").filter(|_| !within_page) else {
+        let Some(url) = self.url_in(node, "href").filter(|_| !within_page) else {
             return self.children(node);
         };
         let before = self.out.text.len();
         self.span("[", node, &format!("]({url})"));
         if self.out.text.len() == before {
-            let label = ["aria-label", "title", "alt"]
-                .iter()
-                .find_map(|name| node.attr(name));
-            self.out.aside(&format!(
-                "[{}]({url})",
-                brief(&label.unwrap_or_default(), 200)
-            ));
+            let names = ["aria-label", "title", "alt"];
+            let label = names.iter().find_map(|name| node.attr(name));
+            let label = brief(&label.unwrap_or_default(), 200);
+            self.out.spaced(&format!("[{label}]({url})"));
         }
     }
 
@@ -227,10 +198,8 @@ impl<'a> Walker<'a> {
     fn image(&mut self, node: &NodeRef) {
         let alt = brief(&node.attr_or("alt", ""), 300);
         // Where images load lazily, `src` is a placeholder.
-        let url = ["data-src", "data-original", "src"]
-            .iter()
-            .find_map(|name| self.address(node, name));
-        match url {
+        let names = ["data-src", "data-original", "src"];
+        match names.iter().find_map(|name| self.url_in(node, name)) {
             Some(url) if self.marked_up => self.out.write(&format!("![{alt}]({url})")),
             _ => self.out.words(&alt),
         }
@@ -241,7 +210,7 @@ impl<'a> Walker<'a> {
         match node.attr_or("type", "").to_ascii_lowercase().as_str() {
             "hidden" => {
                 let name = node.attr("name").or_else(|| node.id_attr());
-                self.leads.value(&name.unwrap_or_default(), &value);
+                self.metadata.value(&name.unwrap_or_default(), &value);
             }
             "checkbox" | "radio" if node.has_attr("checked") => self.out.write("[x]"),
             "checkbox" | "radio" => self.out.write("[ ]"),
@@ -252,21 +221,17 @@ impl<'a> Walker<'a> {
 
     fn meta(&mut self, node: &NodeRef) {
         let content = node.attr_or("content", "");
-        if node
-            .attr_or("http-equiv", "")
-            .eq_ignore_ascii_case("refresh")
-        {
-            let target = content
-                .split_once('=')
-                .map(|(_, target)| target.trim_matches([' ', '\'', '"']));
-            if let Some(url) = target.and_then(|target| self.absolute(target)) {
+        let is = |name, value| node.attr_or(name, "").eq_ignore_ascii_case(value);
+        if is("http-equiv", "refresh") {
+            let (_, target) = content.split_once('=').unwrap_or_default();
+            if let Some(url) = self.absolute(target.trim_matches([' ', '\'', '"'])) {
                 self.out.lines(&format!("[This page redirects to {url} ]"));
                 self.out.gap(Gap::Block);
             }
         } else if let Some(name) = node.attr("itemprop") {
-            self.leads.value(&name, &content);
-        } else if node.attr_or("name", "").eq_ignore_ascii_case("description") {
-            self.leads.value("description", &content);
+            self.metadata.value(&name, &content);
+        } else if is("name", "description") {
+            self.metadata.value("description", &content);
         }
     }
 
@@ -279,10 +244,8 @@ impl<'a> Walker<'a> {
     }
 
     fn item(&mut self, node: &NodeRef) {
-        let marker = self
-            .item_number
-            .map_or("- ".to_owned(), |number| format!("{number}. "));
-        self.item_number = self.item_number.map(|number| number.saturating_add(1));
+        let marker = self.item_number.map_or("- ".into(), |n| format!("{n}. "));
+        self.item_number = self.item_number.map(|n| n.saturating_add(1));
         let opened = self.out.open(&marker);
         let before = self.out.indent(&" ".repeat(marker.len()));
         self.children(node);
@@ -290,8 +253,64 @@ impl<'a> Walker<'a> {
         self.out.close(opened, "");
     }
 
-    /// The absolute URL in an attribute, if there is one that leads somewhere.
-    fn address(&mut self, node: &NodeRef, attribute: &str) -> Option<String> {
+    fn listing(&mut self, node: &NodeRef) {
+        for child in node.children_it(false) {
+            if !child.is_text() {
+                self.node(&child);
+                continue;
+            }
+            for line in child.text().split_inclusive('\n') {
+                self.prose(line);
+                if line.ends_with('\n') {
+                    self.out.gap(Gap::Line);
+                }
+            }
+        }
+    }
+
+    fn code_block(&mut self, node: &NodeRef) {
+        let code = pre::code_in(node);
+        self.prose_bytes += code.len();
+        let is_bare = !self.marked_up || code.is_empty() || self.out.is_one_line();
+        let text = if is_bare { code } else { pre::fenced(&code) };
+        self.out.lines(&text);
+    }
+
+    fn table(&mut self, table: &NodeRef) {
+        let parts = table.element_children();
+        let rows = parts.iter().flat_map(NodeRef::element_children);
+        let rows: Vec<_> = rows.filter(|row| row.has_name("tr")).collect();
+        if self.out.is_one_line() || is_layout(table, &rows) {
+            return self.children(table);
+        }
+        for caption in parts.iter().filter(|part| part.has_name("caption")) {
+            self.node(caption);
+        }
+        let mut grid = Grid::new(&rows);
+        for row in &rows {
+            if self.is_full() {
+                return;
+            }
+            let mut texts = grid.row(row, |cell| self.cell(cell));
+            if let Some(last) = texts.last_mut() {
+                let notes = self.notes(row, self.out.text.len());
+                last.extend(notes.iter().flat_map(|note| [" ", note]));
+            }
+            if !texts.iter().all(String::is_empty) {
+                self.out.lines(&grid.markdown(texts));
+            }
+        }
+    }
+
+    fn cell(&mut self, cell: &NodeRef) -> String {
+        let page = std::mem::take(&mut self.out);
+        self.out.widest = Some(Gap::Space);
+        self.node(cell);
+        std::mem::replace(&mut self.out, page).text
+    }
+
+    /// The absolute URL in an attribute, unless it is one that cannot be followed.
+    fn url_in(&mut self, node: &NodeRef, attribute: &str) -> Option<String> {
         self.absolute(&node.attr(attribute)?)
     }
 
@@ -301,9 +320,16 @@ impl<'a> Walker<'a> {
         }
         let url = self.base.join(reference).ok()?;
         self.url_bytes += url[..Position::AfterQuery].len();
-        let leads_nowhere = matches!(url.scheme(), "javascript" | "data" | "blob" | "about");
-        (!leads_nowhere).then(|| url.into())
+        let is_useless = matches!(url.scheme(), "javascript" | "data" | "blob" | "about");
+        (!is_useless).then(|| url.into())
     }
+}
+
+fn is_invisible(name: &str) -> bool {
+    matches!(
+        name,
+        "annotation" | "datalist" | "link" | "noembed" | "noframes" | "rp" | "style" | "title"
+    )
 }
 
 fn gap_around(name: &str) -> Gap {

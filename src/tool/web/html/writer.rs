@@ -3,13 +3,13 @@
 /// Nested lists and quotations are indented no further.
 const MAX_INDENT: usize = 24;
 
-/// What parts the last text from the next.
+/// What separates the last text from the next. Where several are asked for, the widest wins.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Gap {
     #[default]
     None,
-    /// Where two elements touch. Styles often part them, so two figures must not read as one.
-    Seam,
+    /// A space between digits only: CSS often separates `<b>17</b><b>9</b>`, which is not 179.
+    BetweenDigits,
     Space,
     Line,
     Block,
@@ -36,8 +36,8 @@ impl Writer {
         self.widest == Some(Gap::Space)
     }
 
-    /// Writes `text` apart from its neighbours.
-    pub fn aside(&mut self, text: &str) {
+    /// Writes `text` with a space on each side.
+    pub fn spaced(&mut self, text: &str) {
         self.gap(Gap::Space);
         self.write(text);
         self.gap(Gap::Space);
@@ -70,16 +70,11 @@ impl Writer {
             None => (&self.indent, ""),
         };
         let is_digit = |c: char| c.is_ascii_digit();
+        let joins_digits = self.text.ends_with(is_digit) && text.starts_with(is_digit);
         match std::mem::take(&mut self.gap) {
             _ if self.text.is_empty() => self.text += indent,
-            Gap::Seam
-                if marks.is_empty()
-                    && self.text.ends_with(is_digit)
-                    && text.starts_with(is_digit) =>
-            {
-                self.text.push(' ')
-            }
-            Gap::None | Gap::Seam => {}
+            Gap::BetweenDigits if marks.is_empty() && joins_digits => self.text.push(' '),
+            Gap::None | Gap::BetweenDigits => {}
             Gap::Space => self.text.push(' '),
             Gap::Line => self.text.extend(["\n", indent]),
             Gap::Block => self.text.extend(["\n\n", indent]),
@@ -89,24 +84,19 @@ impl Writer {
 
     /// Has `mark` precede the next text. Pass the result to [`close`](Self::close).
     pub fn open(&mut self, mark: &str) -> usize {
-        let (_, marks) = self
-            .opening
-            .get_or_insert_with(|| (self.indent.clone(), String::new()));
+        let empty = || (self.indent.clone(), String::new());
+        let (_, marks) = self.opening.get_or_insert_with(empty);
         *marks += mark;
         marks.len() - mark.len()
     }
 
-    /// Writes `mark` if any text followed the opening, and says whether it did.
-    pub fn close(&mut self, opened: usize, mark: &str) -> bool {
+    /// Writes `mark` if any text followed the opening, and otherwise takes the opening back.
+    pub fn close(&mut self, opened: usize, mark: &str) {
         match &mut self.opening {
-            None => {
-                self.text += mark;
-                return true;
-            }
+            None => self.text += mark,
             Some(_) if opened == 0 => self.opening = None,
             Some((_, marks)) => marks.truncate(opened),
         }
-        false
     }
 
     /// Starts later lines with `more`. Pass the result to [`outdent`](Self::outdent).

@@ -1,4 +1,4 @@
-//! What a page holds besides its text: scripts, the data in them, and telling attributes.
+//! What a page holds besides its text: scripts, the data in them, hidden fields and attributes.
 
 use dom_query::{Element, NodeRef};
 
@@ -8,53 +8,24 @@ use crate::tool::web::escapes::unescape;
 /// The most entries of each kind.
 const MAX_ENTRIES: usize = 100;
 
-/// Characters of data after a page that has text of its own, and after one that has none.
+/// How much inline data is shown. A page with almost no text gets more, since the data is all it has.
 const DATA_CHARS: usize = 12_000;
-const SHELL_DATA_CHARS: usize = 200_000;
+const EMPTY_PAGE_DATA_CHARS: usize = 200_000;
 
-/// Characters of scripts that are code. They are kept for the URLs that they call.
+/// How much inline code is shown. It is kept for the URLs that it calls.
 const CODE_CHARS: usize = 4_000;
 
 const MAX_ATTRIBUTES: usize = 500;
 
-/// Words in the names of attributes and fields that serve the page's machinery.
-const MACHINERY: [&str; 24] = [
-    "action",
-    "analytics",
-    "click",
-    "component",
-    "csrf",
-    "event",
-    "height",
-    "icon",
-    "index",
-    "line",
-    "nonce",
-    "original",
-    "react",
-    "size",
-    "slide",
-    "spm",
-    "src",
-    "target",
-    "test",
-    "toggle",
-    "token",
-    "track",
-    "viewstate",
-    "width",
-];
+/// An attribute or a field with such a word in its name serves styling, tracking or a framework.
+const IGNORED_WORDS: &str = "action analytics click component csrf event height icon index line \
+    nonce original react size slide spm src target test toggle token track viewstate width";
 
-const TRACKERS: [&str; 5] = [
-    "doubleclick.net",
-    "google-analytics.com",
-    "googletagmanager.com",
-    "gtag(",
-    "hm.baidu.com",
-];
+const TRACKERS: &str =
+    "doubleclick.net google-analytics.com googletagmanager.com gtag( hm.baidu.com";
 
 #[derive(Default)]
-pub(super) struct Leads {
+pub(super) struct Metadata {
     script_urls: Vec<String>,
     data: Vec<String>,
     code: Vec<String>,
@@ -62,7 +33,7 @@ pub(super) struct Leads {
     attributes_shown: usize,
 }
 
-impl Leads {
+impl Metadata {
     pub fn has_scripts(&self) -> bool {
         !(self.script_urls.is_empty() && self.data.is_empty() && self.code.is_empty())
     }
@@ -81,6 +52,7 @@ impl Leads {
         if text.is_empty() || (text.len() < 1000 && is_tracker(&text)) {
             return;
         }
+        // A literal with hardly a function in it is data, even without a JSON type.
         if kind.contains("json") || (has_literal && functions <= text.len() / 2000) {
             add(&mut self.data, text);
         } else {
@@ -90,11 +62,9 @@ impl Leads {
 
     /// A named value that the page does not show, such as a hidden field.
     pub fn value(&mut self, name: &str, value: &str) {
-        if !value.trim().is_empty() && !is_machinery(name) {
-            add(
-                &mut self.values,
-                format!("{}: {}", brief(name, 50), brief(value, 300)),
-            );
+        if !value.trim().is_empty() && !is_ignored(name) {
+            let entry = format!("{}: {}", brief(name, 50), brief(value, 300));
+            add(&mut self.values, entry);
         }
     }
 
@@ -112,13 +82,11 @@ impl Leads {
                 if is_new() && !restates && !notes.contains(&note) {
                     notes.push(note);
                 }
-            } else if name.starts_with("data-") && !is_machinery(name) && is_new() {
+            } else if name.starts_with("data-") && !is_ignored(name) && is_new() {
                 if value.starts_with(['{', '[']) && value.len() > 100 {
-                    add(
-                        &mut self.data,
-                        format!("{name}={}", brief(value, usize::MAX)),
-                    );
-                } else if is_telling(value, shown) && self.attributes_shown < MAX_ATTRIBUTES {
+                    let entry = format!("{name}={}", brief(value, usize::MAX));
+                    add(&mut self.data, entry);
+                } else if looks_like_data(value, shown) && self.attributes_shown < MAX_ATTRIBUTES {
                     self.attributes_shown += 1;
                     notes.push(format!("({name}={})", brief(value, 200)));
                 }
@@ -127,17 +95,17 @@ impl Leads {
         notes
     }
 
-    /// What follows the page's text. In an empty shell, the data is the page.
-    pub fn sections(self, is_shell: bool) -> Vec<String> {
-        let (data_chars, code_chars) = match is_shell {
-            true => (SHELL_DATA_CHARS, DATA_CHARS),
+    /// The lists that follow the page's text.
+    pub fn sections(self, is_empty_page: bool) -> Vec<String> {
+        let (data_chars, code_chars) = match is_empty_page {
+            true => (EMPTY_PAGE_DATA_CHARS, DATA_CHARS),
             false => (DATA_CHARS, CODE_CHARS),
         };
         let sections = [
             ("Scripts", self.script_urls),
-            ("Hidden values", share(self.values, CODE_CHARS)),
-            ("Inline data", share(self.data, data_chars)),
-            ("Inline code", share(self.code, code_chars)),
+            ("Hidden values", truncate_all(self.values, CODE_CHARS)),
+            ("Inline data", truncate_all(self.data, data_chars)),
+            ("Inline code", truncate_all(self.code, code_chars)),
         ];
         sections
             .into_iter()
@@ -156,7 +124,7 @@ fn add(entries: &mut Vec<String>, entry: String) {
 }
 
 /// Fits `entries` into `chars`: short ones stay whole, and long ones share what is left.
-fn share(mut entries: Vec<String>, mut chars: usize) -> Vec<String> {
+fn truncate_all(mut entries: Vec<String>, mut chars: usize) -> Vec<String> {
     let mut shortest_first: Vec<_> = entries.iter_mut().collect();
     shortest_first.sort_by_key(|entry| entry.len());
     for (waiting, entry) in (1..=shortest_first.len()).rev().zip(shortest_first) {
@@ -174,16 +142,15 @@ fn share(mut entries: Vec<String>, mut chars: usize) -> Vec<String> {
 fn quoted_urls(script: &str) -> String {
     let urls = script.split(['"', '\'', '`']).filter(|text| {
         let is_address = text.starts_with("http") || text.starts_with('/');
-        let is_data = ["api", ".json", ".js", "ajax", "data", "?"]
-            .iter()
-            .any(|sign| text.contains(sign));
+        let signs = ["api", ".json", ".js", "ajax", "data", "?"];
+        let is_data = signs.iter().any(|sign| text.contains(sign));
         is_address && is_data && text.len() < 200 && !text.contains([' ', '(', '<'])
     });
     urls.take(5).flat_map(|url| ["; mentions ", url]).collect()
 }
 
-/// A figure, an address, a small literal or words, as against a switch for styles or scripts.
-fn is_telling(value: &str, shown: &str) -> bool {
+/// Whether `value` is a number, a URL, a small literal or words, and not a switch such as `dark`.
+fn looks_like_data(value: &str, shown: &str) -> bool {
     value.parse::<f64>().is_ok()
         || !value.is_ascii()
         || value.starts_with(['/', '{', '['])
@@ -191,12 +158,12 @@ fn is_telling(value: &str, shown: &str) -> bool {
         || (shown.is_empty() && value.starts_with(|c: char| c.is_ascii_digit() || c.is_uppercase()))
 }
 
-fn is_machinery(name: &str) -> bool {
+fn is_ignored(name: &str) -> bool {
     let name = name.to_ascii_lowercase();
-    name.split(['-', '_'])
-        .any(|word| MACHINERY.iter().any(|known| word.starts_with(known)))
+    let is_known = |word: &str| IGNORED_WORDS.split(' ').any(|it| word.starts_with(it));
+    name.split(['-', '_']).any(is_known)
 }
 
 fn is_tracker(text: &str) -> bool {
-    TRACKERS.iter().any(|tracker| text.contains(tracker))
+    TRACKERS.split(' ').any(|tracker| text.contains(tracker))
 }
