@@ -3,13 +3,14 @@
 //! The terminal, JSON output, the session log, batches and the server all listen to it, and the
 //! history that the model sees is a fold over it. The serialised form is the session log's.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::sync::Notify;
+use tokio::sync::watch;
 
 use crate::failure::Failure;
+use crate::image::Image;
 use crate::message::{Reply, ToolCall, ToolResult, Usage};
 
 /// Something that happened in a run.
@@ -22,6 +23,9 @@ pub enum Event {
     Start {
         /// The text that the model is given.
         task: String,
+        /// The images that go with it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<Image>,
         /// Background that is put before the task, such as notes from memory.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         notes: Option<String>,
@@ -30,6 +34,12 @@ pub enum Event {
         /// Its context window in tokens, if known. The length of results depends on it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         window: Option<u64>,
+    },
+    /// The last task, which was stopped, goes on.
+    #[non_exhaustive]
+    Resume {
+        /// The model's name.
+        model: String,
     },
     /// A request is about to go to the model.
     Request,
@@ -107,7 +117,7 @@ pub enum Event {
         /// Its event, which may be delegated in turn.
         event: Box<Event>,
     },
-    /// The task is over. Every task ends with exactly one.
+    /// The task is over. Every `Start` and `Resume` is followed by exactly one.
     End(Outcome),
 }
 
@@ -198,13 +208,26 @@ pub(crate) type Sink = Arc<dyn Fn(&Event) -> Result<(), Failure> + Send + Sync>;
 #[derive(Clone, Default)]
 pub struct Events {
     sinks: Vec<Sink>,
-    halt: Arc<Halt>,
+    halt: watch::Sender<Halt>,
 }
 
 #[derive(Default)]
 struct Halt {
-    reason: OnceLock<Failure>,
-    wake: Notify,
+    reason: Option<Failure>,
+    /// How many tasks hold a [`Running`].
+    running: usize,
+}
+
+/// When the last of these is dropped, a halt has done its work and is forgotten.
+pub(crate) struct Running<'a>(&'a Events);
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.halt.send_modify(|halt| {
+            halt.running -= 1;
+            halt.reason.take_if(|_| halt.running == 0);
+        });
+    }
 }
 
 impl Events {
@@ -224,10 +247,17 @@ impl Events {
         });
     }
 
-    /// Ends the task at once with `reason`. The first reason given is the one that counts.
+    /// Ends at once, with `reason`, the tasks that are running with these events, or else the next
+    /// one. The first reason given is the one that counts. Later tasks run as usual.
     pub fn halt(&self, reason: Failure) {
-        self.halt.reason.get_or_init(|| reason);
-        self.halt.wake.notify_waiters();
+        self.halt.send_modify(|halt| {
+            halt.reason.get_or_insert(reason);
+        });
+    }
+
+    pub(crate) fn running(&self) -> Running<'_> {
+        self.halt.send_modify(|halt| halt.running += 1);
+        Running(self)
     }
 
     pub(crate) fn with_sink(mut self, sink: Sink) -> Self {
@@ -267,16 +297,17 @@ impl Events {
     }
 
     pub(crate) fn check(&self) -> Result<(), Failure> {
-        self.halt.reason.get().cloned().map_or(Ok(()), Err)
+        self.halt.borrow().reason.clone().map_or(Ok(()), Err)
     }
 
     pub(crate) async fn halted(&self) -> Failure {
+        let mut changes = self.halt.subscribe();
         loop {
-            let woken = self.halt.wake.notified();
-            match self.check() {
-                Err(reason) => return reason,
-                Ok(()) => woken.await,
+            if let Err(reason) = self.check() {
+                return reason;
             }
+            // It cannot fail, since `self` keeps the channel open.
+            let _ = changes.changed().await;
         }
     }
 }

@@ -1,4 +1,7 @@
 //! An agent: ask a model, run the tools that it calls, and repeat until it answers.
+//!
+//! Make an [`Agent`] with [`Agent::builder`], on an [`Endpoint`] or a [`Model`] of your own, and
+//! call [`Agent::run`]. [`Events`] reports each step, and a [`Session`] stores them.
 
 mod agent;
 mod cli;
@@ -15,6 +18,7 @@ mod net;
 mod output;
 mod permission;
 mod process;
+mod prompt;
 mod protocol;
 mod secret;
 mod session;
@@ -23,8 +27,10 @@ mod text;
 mod tool;
 mod undo;
 
-pub use self::agent::Agent;
+pub use self::agent::builder::AgentBuilder;
+pub use self::agent::config::Agent;
 pub use self::agent::history::History;
+pub use self::agent::run::Task;
 #[doc(hidden)]
 pub use self::cli::dispatch::main;
 pub use self::event::{Compaction, Event, Events, Outcome};
@@ -32,5 +38,6 @@ pub use self::failure::{Code, Failure};
 pub use self::image::Image;
 pub use self::message::{Message, Reply, ToolCall, ToolResult, Usage};
 pub use self::model::{Model, Request};
-pub use self::permission::Effect;
-pub use self::tool::{Context, Tool, ToolSpec};
+pub use self::permission::{Approval, ApprovalRequest, Approver, Effect};
+pub use self::session::Session;
+pub use self::tool::{Context, FnTool, Tool, ToolSpec};

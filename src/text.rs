@@ -13,7 +13,7 @@ pub(crate) fn head(text: &str, chars: usize) -> &str {
         .map_or(text, |(end, _)| &text[..end])
 }
 
-/// Whether `text` has at most `limit` characters. It reads no further than that.
+/// Whether `text` has at most `limit` characters. A huge text costs no more than a short one.
 pub(crate) fn fits(text: &str, limit: usize) -> bool {
     head(text, limit).len() == text.len()
 }
@@ -30,6 +30,12 @@ pub(crate) fn brief(text: &str, chars: usize) -> String {
         line.push('…');
     }
     line
+}
+
+/// The `parts` that are not empty, with a blank line between them.
+pub(crate) fn paragraphs(parts: &[&str]) -> String {
+    let parts = parts.iter().copied().filter(|part| !part.is_empty());
+    Vec::from_iter(parts).join("\n\n")
 }
 
 /// `count` with its noun: "1 step", "2 steps".
@@ -55,7 +61,7 @@ pub(crate) fn nearest<'a>(
         .map(|(_, name)| name)
 }
 
-/// Endpoints take a tool's name of this many characters, if each is [`is_name_char`].
+/// The longest tool name that endpoints accept. Every character must pass [`is_name_char`].
 pub(crate) const NAME_CHARS: usize = 64;
 
 pub(crate) fn is_name_char(c: char) -> bool {
@@ -65,6 +71,7 @@ pub(crate) fn is_name_char(c: char) -> bool {
 /// A guess at a token count: four ASCII characters, or one Chinese character, to a token.
 pub(crate) fn tokens(text: &str) -> u64 {
     let chars = text.chars().count();
+    // A Chinese character takes three bytes, so two extra bytes count as one such character.
     let wide = ((text.len() - chars) / 2).min(chars);
     ((chars - wide).div_ceil(4) + wide) as u64
 }
@@ -79,7 +86,7 @@ pub(crate) fn decode(bytes: &[u8]) -> anyhow::Result<String> {
     Ok(text.into_owned())
 }
 
-/// All of `source`, unless that is more than `mebibytes`.
+/// Reads all of `source`, and fails as soon as it has given more than `mebibytes`.
 pub(crate) fn read_limited(source: impl Read, mebibytes: u64) -> anyhow::Result<Vec<u8>> {
     let (mut bytes, most) = (Vec::new(), mebibytes << 20);
     let read = source.take(most + 1).read_to_end(&mut bytes)?;

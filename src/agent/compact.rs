@@ -1,162 +1,129 @@
 //! Making a history fit the context window: older steps become a summary.
 
+use std::ops::Range;
 use std::time::Instant;
 
-use super::Agent;
-use super::history::{History, message_tokens};
+use super::history::{message_tokens, starts_turn};
+use super::request::Prompt;
 use super::run::Run;
-use crate::event::{Compaction, Event, Events};
+use crate::event::{Compaction, Event};
 use crate::failure::{Code, Failure};
 use crate::message::{Message, Usage};
 use crate::model::Request;
+use crate::prompt;
 use crate::text::{head, tokens};
 
-const SUMMARISE: &str = "Summarise the conversation above in a few lines, for an assistant who will carry it on. \
-    Keep every name, number, path, URL and fact that may be needed, and say what is done and what remains.";
 /// A result is never cut shorter than this, which leaves a little beside the note on how to read on.
 const LEAST_RESULT_CHARS: usize = 300;
 
 impl Run<'_> {
-    /// Compacts the history if the next request, with `overhead` beside it, is near the window.
-    pub(super) async fn make_room(&mut self, overhead: u64) -> Result<(), Failure> {
-        let fit = self.fit();
-        let (Some(comfortable), Some(most)) = (fit.comfortable(), fit.most()) else {
+    pub(super) fn is_near_window(&self, prompt: &Prompt) -> bool {
+        let limit = self.window().soft_limit();
+        limit.is_some_and(|limit| self.request_tokens(prompt) > limit)
+    }
+
+    /// Shortens the history until it fits beside `prompt`. The task itself is never shortened, so
+    /// this fails if the task and the prompt alone are too large.
+    pub(super) async fn compact(&mut self, prompt: &Prompt) -> Result<(), Failure> {
+        let window = self.window();
+        let (Some(soft), Some(hard)) = (window.soft_limit(), window.hard_limit()) else {
             return Ok(());
         };
-        if overhead + self.history.tokens() <= comfortable {
-            return Ok(());
-        }
-        let fixed = overhead
-            + self
-                .history
-                .messages()
-                .get(self.history.task_at)
-                .map_or(0, message_tokens);
-        if fixed <= most {
-            let room = comfortable.saturating_sub(fixed).max((most - fixed) / 2);
-            if overhead + self.history.tokens() > fixed + room {
-                self.compact(room).await;
+        let fixed = prompt.tokens + self.history.task().iter().map(message_tokens).sum::<u64>();
+        if fixed <= hard {
+            let room = soft.saturating_sub(fixed).max((hard - fixed) / 2);
+            if self.request_tokens(prompt) > fixed + room {
+                self.compact_to(room).await;
                 self.budget.check()?;
             }
         }
-        if overhead + self.history.tokens() <= most {
+        if self.request_tokens(prompt) <= hard {
             return Ok(());
         }
-        let window = fit.window.unwrap_or(most);
+        let window = window.tokens.unwrap_or(hard);
         let message = format!(
             "the task and the tools need about {} tokens, too many for a context window of {window}; \
              send less, or use a model with a larger one (--context-window)",
-            fixed.saturating_mul(window) / most.max(1)
+            fixed.saturating_mul(window) / hard.max(1)
         );
         Err(Failure::new(Code::ContextOverflow, message))
     }
 
-    /// Brings everything but the task well within `room` tokens.
-    async fn compact(&mut self, room: u64) {
+    /// Brings everything but the task well within `room` tokens: the older steps become a summary,
+    /// and the results of the latest are cut if they must be.
+    async fn compact_to(&mut self, room: u64) {
         let began = Instant::now();
-        let (messages, task_at) = (self.history.messages(), self.history.task_at);
-        let (replaced, result_chars) = plan(messages, task_at, room);
-        let mut compaction = Compaction {
-            result_chars,
-            ..Compaction::default()
-        };
-        if (0..replaced).any(|at| at != task_at) {
+        let (messages, task) = (self.history.messages(), self.history.task_range());
+        let (replaced, result_chars) = plan(messages, &task, room);
+        let mut compaction = Compaction::default();
+        if (0..replaced).any(|at| !task.contains(&at)) {
             let (older, limit) = (&messages[..replaced], room / 6);
-            let (gist, usage) = self.gist(older, limit).await;
-            let gist = gist.unwrap_or_else(|cause| {
+            let summary = self.summarise(older, limit).await.unwrap_or_else(|cause| {
                 self.events.warn(format!(
                     "could not summarise, so the oldest results are dropped: {cause}"
                 ));
-                without_results(older, limit)
+                (without_results(older, limit), Usage::default())
             });
-            (compaction.replaced, compaction.usage) = (replaced, usage);
-            compaction.summary = self.summary(&gist, limit);
+            compaction = self.replacing(replaced, summary, limit);
         }
-        self.budget.spend(0, compaction.usage);
         self.record(&Event::Compaction(Compaction {
+            result_chars,
             seconds: began.elapsed().as_secs_f64(),
             ..compaction
         }));
     }
 
-    /// The model's account of `older`, in at most `limit` tokens, and what asking cost.
-    async fn gist(&self, older: &[Message], limit: u64) -> (Result<String, Failure>, Usage) {
-        let room = self.fit().comfortable().unwrap_or(u64::MAX) / 4 * 3;
-        let prompt = format!(
-            "{}\n\n{SUMMARISE}",
-            within(older.iter().map(as_line).collect(), room)
-        );
-        let guess = Usage {
-            input_tokens: tokens(&prompt),
+    /// Summarises all but the last message, near the window or not. A failure changes nothing.
+    pub async fn compact_now(mut self) -> Result<Usage, Failure> {
+        let (began, messages) = (Instant::now(), self.history.messages());
+        let most = self.window().soft_limit().unwrap_or(u64::MAX);
+        let limit = self.history.tokens().max(3000).min(most) / 6;
+        let replaced = messages.len().saturating_sub(1);
+        let summary = self.summarise(&messages[..replaced], limit).await?;
+        let mut compaction = self.replacing(replaced, summary, limit);
+        compaction.seconds = began.elapsed().as_secs_f64();
+        let usage = compaction.usage;
+        self.record(&Event::Compaction(compaction));
+        Ok(usage)
+    }
+
+    /// The model's summary of `older`, in at most `limit` tokens, and what asking cost.
+    async fn summarise(&self, older: &[Message], limit: u64) -> Result<(String, Usage), Failure> {
+        let room = self.window().soft_limit().unwrap_or(u64::MAX) / 4 * 3;
+        let lines = older.iter().map(prompt::transcript_line).collect();
+        let text = prompt::summarise(&within(lines, room));
+        let estimate = Usage {
+            input_tokens: tokens(&text),
             estimated: true,
             ..Usage::default()
         };
         let request = Request {
-            system: "You write short, exact summaries.",
-            messages: &[Message::User(prompt)],
+            system: prompt::SUMMARISER,
+            messages: &[Message::User(text)],
             tools: &[],
             schema: None,
         };
         self.events.emit(&Event::Request);
-        let answered = self
-            .agent
-            .brain
-            .model
-            .reply(request, &self.events.without_text())
-            .await;
-        let usage = answered
-            .as_ref()
-            .map_or(Usage::default(), |reply| reply.usage.unwrap_or(guess));
-        let gist = answered.and_then(|reply| match reply.text.trim() {
+        let events = self.events.without_text();
+        let reply = self.agent.model.reply(request, &events).await?;
+        let usage = reply.usage.unwrap_or(estimate);
+        self.budget.spend(0, usage);
+        match reply.text.trim() {
             "" => Err(Failure::new(Code::BadReply, "the summary was empty")),
-            _ => Ok(within(vec![reply.text], limit)),
-        });
-        (gist, usage)
-    }
-
-    /// What stands in for the older steps: `gist`, and at most `limit` tokens more.
-    fn summary(&self, gist: &str, limit: u64) -> String {
-        let mut text = format!("[Summary of the earlier part of this conversation]\n{gist}");
-        // A weak model's summary loses facts, and the user's own words are the likeliest to matter.
-        if let [earlier @ .., _] = self.history.tasks.as_slice()
-            && !earlier.is_empty()
-        {
-            text += &format!(
-                "\n[What the user said earlier]\n{}",
-                within(earlier.to_vec(), limit)
-            );
+            _ => Ok((within(vec![reply.text], limit), usage)),
         }
-        text + "\n[End of summary]"
     }
-}
 
-impl Agent {
-    /// Summarises all but the latest steps, near the window or not. A failure changes nothing.
-    pub(crate) async fn compact(
-        &self,
-        history: &mut History,
-        events: &Events,
-    ) -> Result<Usage, Failure> {
-        let room = history
-            .tokens()
-            .max(3000)
-            .min(self.brain.fit().comfortable().unwrap_or(u64::MAX));
-        let mut run = Run::new(self, history, events);
-        let (began, replaced) = (
-            Instant::now(),
-            run.history.messages().len().saturating_sub(1),
-        );
-        let older = &run.history.messages()[..replaced];
-        let (gist, usage) = run.gist(older, room / 6).await;
-        let summary = run.summary(&gist?, room / 6);
-        run.record(&Event::Compaction(Compaction {
+    /// The compaction that puts `summary` in place of the first `replaced` messages.
+    fn replacing(&self, replaced: usize, summary: (String, Usage), limit: u64) -> Compaction {
+        // A weak model's summary loses facts, and the user's own words are the likeliest to matter.
+        let earlier_tasks = within(self.history.earlier_tasks().to_vec(), limit);
+        Compaction {
             replaced,
-            summary,
-            result_chars: None,
-            usage,
-            seconds: began.elapsed().as_secs_f64(),
-        }));
-        Ok(usage)
+            summary: prompt::summary(&summary.0, &earlier_tasks),
+            usage: summary.1,
+            ..Compaction::default()
+        }
     }
 }
 
@@ -165,23 +132,18 @@ fn without_results(older: &[Message], limit: u64) -> String {
     let steps = older
         .iter()
         .filter(|message| !matches!(message, Message::Tool(_)));
-    format!(
-        "(The results of these steps were dropped.)\n{}",
-        within(steps.map(as_line).collect(), limit)
-    )
+    prompt::results_dropped(&within(steps.map(prompt::transcript_line).collect(), limit))
 }
 
-/// How many messages make way, and to what length the results of the rest must be cut.
-fn plan(messages: &[Message], task_at: usize, room: u64) -> (usize, Option<usize>) {
+/// How many of the oldest messages to replace, and the length to which the other results must be cut.
+fn plan(messages: &[Message], task: &Range<usize>, room: u64) -> (usize, Option<usize>) {
     let (mut start, mut size) = (messages.len(), 0);
     for (at, message) in messages.iter().enumerate().rev() {
-        size += if at == task_at {
-            0
-        } else {
-            message_tokens(message)
-        };
+        if !task.contains(&at) {
+            size += message_tokens(message);
+        }
         // A reply and its results stay or go together, and the latest stay if they can.
-        if !matches!(message, Message::Tool(_)) {
+        if starts_turn(message) {
             if size > room / 3 && start < messages.len() {
                 break;
             }
@@ -193,7 +155,7 @@ fn plan(messages: &[Message], task_at: usize, room: u64) -> (usize, Option<usize
             .iter()
             .enumerate()
             .skip(start)
-            .filter(|(at, _)| *at != task_at);
+            .filter(|(at, _)| !task.contains(at));
         kept.map(|(_, message)| message_tokens(message) - cut_off(message, chars))
             .sum::<u64>()
             <= room * 2 / 3
@@ -218,21 +180,6 @@ fn cut_off(message: &Message, chars: usize) -> u64 {
             tokens(&result.output).saturating_sub(tokens(head(&result.output, chars)))
         }
         _ => 0,
-    }
-}
-
-fn as_line(message: &Message) -> String {
-    match message {
-        Message::User(text) => format!("User: {text}"),
-        Message::Images(_) => String::new(),
-        Message::Tool(result) => format!("Result of {}: {}", result.name, result.output),
-        Message::Assistant(reply) => {
-            let calls = reply
-                .calls
-                .iter()
-                .map(|call| format!(" (called {} with {})", call.name, call.arguments));
-            format!("Assistant: {}{}", reply.text, calls.collect::<String>())
-        }
     }
 }
 

@@ -7,25 +7,15 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::budget::Budget;
+use super::config::Agent;
 use super::history::History;
 use super::run::{Run, Task};
-use super::{Agent, Brain};
-use crate::event::{Event, Outcome};
-use crate::permission::{Effect, Policy};
+use crate::event::Event;
+use crate::permission::Effect;
 use crate::tool::{Context, Tool, ToolSpec};
 
 /// How many agents deep a task can be handed on.
 const MOST_DEPTH: u32 = 3;
-
-/// An agent that can be delegated to.
-pub(crate) struct Profile {
-    pub name: String,
-    pub description: String,
-    pub system: String,
-    /// Only its restrictions count.
-    pub policy: Policy,
-    pub brain: Arc<Brain>,
-}
 
 pub(super) struct Delegate {
     spec: ToolSpec,
@@ -35,13 +25,24 @@ pub(super) struct Delegate {
 }
 
 impl Delegate {
-    pub fn of(run: &Run<'_>) -> Option<Self> {
-        let members = run
-            .agent
-            .team
-            .iter()
-            .map(|profile| (profile.name.as_str(), profile.description.as_str()));
-        let spec = spec(members).filter(|_| run.depth < MOST_DEPTH)?;
+    /// `None` if `run` has nobody to delegate to.
+    pub fn new(run: &Run<'_>) -> Option<Self> {
+        let profiles = &run.agent.profiles;
+        if profiles.is_empty() || run.depth >= MOST_DEPTH {
+            return None;
+        }
+        let mut description =
+            "Hand a task to another agent and get its answer. It sees nothing but `task`. Profiles:"
+                .to_owned();
+        for profile in profiles.iter() {
+            description += &format!("\n{}: {}", profile.name, profile.description);
+        }
+        let names: Vec<&String> = profiles.iter().map(|profile| &profile.name).collect();
+        // Delegating changes nothing by itself: each call of the delegate needs its own permission.
+        let mut spec = ToolSpec::new("delegate", &description, Effect::ReadOnly)
+            .required("profile", json!({"type": "string", "enum": names}))
+            .required("task", json!({"type": "string"}));
+        spec.alone = true;
         Some(Self {
             spec,
             parent: run.agent.clone(),
@@ -49,23 +50,6 @@ impl Delegate {
             depth: run.depth + 1,
         })
     }
-}
-
-/// How the tool presents a team, given as names and descriptions, if there is one.
-pub(crate) fn spec<'a>(team: impl Iterator<Item = (&'a str, &'a str)>) -> Option<ToolSpec> {
-    let (names, members): (Vec<&str>, String) = team
-        .map(|(name, about)| (name, format!("\n{name}: {about}")))
-        .unzip();
-    names.first()?;
-    let description = format!(
-        "Hand a task to another agent and get its answer. It sees nothing but `task`. Profiles:{members}"
-    );
-    // Delegating changes nothing by itself: each call of the delegate is ruled on in its turn.
-    let mut spec = ToolSpec::new("delegate", &description, Effect::ReadOnly)
-        .required("profile", json!({"type": "string", "enum": names}))
-        .required("task", json!({"type": "string"}));
-    spec.alone = true;
-    Some(spec)
 }
 
 #[async_trait]
@@ -77,12 +61,12 @@ impl Tool for Delegate {
     async fn call(&self, arguments: Value, context: &Context) -> anyhow::Result<String> {
         let profile = self
             .parent
-            .team
+            .profiles
             .iter()
             .find(|profile| arguments["profile"] == profile.name)
             .context("there is no such profile")?;
         let mut agent = Agent {
-            brain: profile.brain.clone(),
+            model: profile.model.clone(),
             system: profile.system.clone(),
             schema: None,
             ..self.parent.clone()
@@ -95,24 +79,19 @@ impl Tool for Delegate {
                 event: Box::new(event.clone()),
             });
         });
-        let task = Task {
-            text: arguments["task"].as_str().unwrap_or_default().to_owned(),
-            hosts: context.hosts.clone(),
-            journal: context.journal.clone(),
-            ..Task::default()
-        };
         let mut history = History::default();
         let run = Run {
+            hosts: context.hosts.clone(),
+            journal: context.journal.clone(),
             budget: self.budget.clone(),
             depth: self.depth,
             ..Run::new(&agent, &mut history, &events)
         };
-        match context.untimed(run.complete(task)).await {
-            Outcome {
-                failure: Some(failure),
-                ..
-            } => bail!("{} did not finish: {failure}", profile.name),
-            Outcome { answer, .. } => Ok(answer.unwrap_or_default()),
+        let task = Task::new(arguments["task"].as_str().unwrap_or_default());
+        let outcome = context.untimed(run.start(task)).await;
+        match outcome.failure {
+            Some(failure) => bail!("{} did not finish: {failure}", profile.name),
+            None => Ok(outcome.answer.unwrap_or_default()),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::failure::{Code, Failure};
 use crate::message::{ToolCall, ToolResult};
+use crate::prompt;
 
 const WARN_AT: u32 = 3;
 const STOP_AT: u32 = 5;
@@ -37,7 +38,7 @@ impl Repetition {
             .get(&pairing)
             .is_some_and(|count| count + 1 >= WARN_AT)
         {
-            result.output += "\n[You have repeated this call with the same result. Do not repeat it: take the next step, or answer.]";
+            result.output += prompt::REPEATED;
         }
     }
 

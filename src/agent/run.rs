@@ -3,43 +3,42 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::Agent;
 use super::budget::Budget;
-use super::fit::Fit;
+use super::config::Agent;
 use super::history::History;
 use super::repetition::Repetition;
+use super::window::ContextWindow;
 use crate::event::{Event, Events, Outcome};
+use crate::failure::{Code, Failure};
+use crate::image::Image;
 use crate::lock::lock;
 use crate::permission::hosts::Hosts;
 use crate::undo::Journal;
 
-/// What to do, and what its tools may reach.
-#[derive(Default)]
-pub(crate) struct Task {
-    pub text: String,
+/// What an agent is asked to do.
+#[derive(Clone, Debug, Default)]
+pub struct Task {
+    pub(crate) text: String,
+    pub(crate) images: Vec<Image>,
     /// Background to put before the text.
-    pub notes: Option<String>,
-    pub hosts: Hosts,
-    pub journal: Arc<Journal>,
-    /// When its time began to run, if that was before now.
-    pub began: Option<Instant>,
+    pub(crate) notes: Option<String>,
 }
 
-/// A task in progress.
-pub(super) struct Run<'a> {
-    pub agent: &'a Agent,
-    pub history: &'a mut History,
-    pub events: &'a Events,
-    pub hosts: Hosts,
-    pub journal: Arc<Journal>,
-    pub budget: Arc<Budget>,
-    /// How many agents have delegated to get here.
-    pub depth: u32,
-    /// Replies in a row that could not be used.
-    pub corrections: u32,
-    pub repetition: Repetition,
-    /// Inferred from a refusal that named no size. It may be far too small, so no other task gets it.
-    pub guessed_window: Option<u64>,
+impl Task {
+    /// A task in words.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
+    }
+
+    /// Adds an image for the model to look at.
+    #[must_use]
+    pub fn image(mut self, image: Image) -> Self {
+        self.images.push(image);
+        self
+    }
 }
 
 impl Agent {
@@ -47,25 +46,41 @@ impl Agent {
     ///
     /// It needs a tokio runtime with timers.
     pub async fn run(&self, task: &str, history: &mut History, events: &Events) -> Outcome {
-        self.perform(
-            Task {
-                text: task.to_owned(),
-                ..Task::default()
-            },
-            history,
-            events,
-        )
-        .await
+        self.run_task(Task::new(task), history, events).await
     }
 
-    pub(crate) async fn perform(
-        &self,
-        task: Task,
-        history: &mut History,
-        events: &Events,
-    ) -> Outcome {
-        Run::new(self, history, events).complete(task).await
+    /// As [`run`](Self::run), for a task that is more than text.
+    pub async fn run_task(&self, task: Task, history: &mut History, events: &Events) -> Outcome {
+        let _running = events.running();
+        Run::new(self, history, events).start(task).await
     }
+
+    /// Goes on with the last task of `history`, which a halt, a limit or the endpoint ended.
+    pub async fn resume(&self, history: &mut History, events: &Events) -> Outcome {
+        let _running = events.running();
+        Run::new(self, history, events).resume().await
+    }
+}
+
+/// A task in progress.
+pub(crate) struct Run<'a> {
+    pub(super) agent: &'a Agent,
+    pub(super) history: &'a mut History,
+    pub(super) events: &'a Events,
+    /// The private addresses that this task may fetch.
+    pub hosts: Hosts,
+    /// Records the files that it writes, for `agent undo`.
+    pub journal: Arc<Journal>,
+    /// When its time began to run.
+    pub began: Instant,
+    pub(super) budget: Arc<Budget>,
+    /// How many agents have delegated to get here.
+    pub(super) depth: u32,
+    /// Requests in a row that the endpoint has rejected.
+    pub(super) rejections: u32,
+    pub(super) repetition: Repetition,
+    /// Inferred from an error that named no size. It may be far too small, so no later task gets it.
+    pub(super) guessed_window: Option<u64>,
 }
 
 impl<'a> Run<'a> {
@@ -74,39 +89,40 @@ impl<'a> Run<'a> {
             agent,
             history,
             events,
-            hosts: Hosts::default(),
+            hosts: agent.hosts.clone(),
             journal: Arc::default(),
+            began: Instant::now(),
             budget: Arc::new(Budget::new(agent.limits)),
             depth: 0,
-            corrections: 0,
+            rejections: 0,
             repetition: Repetition::default(),
             guessed_window: None,
         }
     }
 
-    pub fn fit(&self) -> Fit {
-        let mut fit = self.agent.brain.fit();
-        fit.narrow(self.guessed_window);
-        fit
-    }
-
-    pub async fn complete(mut self, task: Task) -> Outcome {
-        let (agent, events, began) = (
-            self.agent,
-            self.events,
-            task.began.unwrap_or_else(Instant::now),
-        );
-        (self.hosts, self.journal) = (task.hosts, task.journal);
-        let (model, window) = (
-            agent.brain.model.name().to_owned(),
-            agent.brain.fit().window,
-        );
+    pub async fn start(mut self, task: Task) -> Outcome {
         self.record(&Event::Start {
             task: task.text,
+            images: task.images,
             notes: task.notes,
-            model,
-            window,
+            model: self.agent.model.name().to_owned(),
+            window: self.window().tokens,
         });
+        self.finish().await
+    }
+
+    pub async fn resume(mut self) -> Outcome {
+        if !self.history.is_unfinished() {
+            return Failure::new(Code::Usage, "there is no stopped task to resume").into();
+        }
+        let model = self.agent.model.name().to_owned();
+        self.record(&Event::Resume { model });
+        self.finish().await
+    }
+
+    /// Runs the loop until it ends, is halted or runs out of time, and records the outcome.
+    async fn finish(mut self) -> Outcome {
+        let (agent, events, began) = (self.agent, self.events, self.began);
         let ended = tokio::select! {
             biased;
             reason = events.halted() => Err(reason),
@@ -114,33 +130,37 @@ impl<'a> Run<'a> {
             ended = self.work() => ended,
         };
         let spent = lock(&self.budget.spent).clone();
-        let answer = ended.as_ref().ok().map(|answer| {
-            answer
-                .trim_start_matches(['\n', '\r'])
-                .trim_end()
-                .to_owned()
-        });
-        let outcome = Outcome {
-            value: agent
-                .schema
-                .as_ref()
-                .zip(answer.as_ref())
-                .and_then(|(schema, answer)| schema.read(answer).ok()),
-            answer,
-            failure: ended
-                .err()
-                .or_else(|| self.budget.unapproved().filter(|_| self.depth == 0)),
+        let mut outcome = Outcome {
             steps: spent.steps,
             usage: spent.usage,
             seconds: began.elapsed().as_secs_f64(),
             files: self.journal.files(),
+            ..Outcome::default()
         };
+        match ended {
+            Err(failure) => outcome.failure = Some(failure),
+            Ok(answer) => {
+                let answer = answer.trim_start_matches(['\n', '\r']).trim_end();
+                let schema = agent.schema.as_ref();
+                outcome.value = schema.and_then(|schema| schema.read(answer).ok());
+                outcome.answer = Some(answer.to_owned());
+                outcome.failure = self.budget.unapproved().filter(|_| self.depth == 0);
+            }
+        }
         self.record(&Event::End(outcome.clone()));
+        // An answer that could not be stored or shown is no success.
+        outcome.failure = outcome.failure.or(events.check().err());
         outcome
     }
 
+    pub fn window(&self) -> ContextWindow {
+        let mut window = self.agent.model.window.corrected(self.history.window);
+        window.narrow(self.guessed_window);
+        window
+    }
+
     /// The only way in which the history changes, so that it cannot differ from the log.
-    pub fn record(&mut self, event: &Event) {
+    pub(super) fn record(&mut self, event: &Event) {
         self.history.apply(event);
         self.events.emit(event);
     }

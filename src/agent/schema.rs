@@ -4,11 +4,12 @@
 use jsonschema::Validator;
 use serde_json::Value;
 
+use crate::prompt::{self, SchemaFault};
 use crate::protocol::embedded::attempts;
 use crate::tool::arguments::faults;
 
 pub(crate) struct Schema {
-    source: Value,
+    pub(super) source: Value,
     validator: Validator,
 }
 
@@ -27,13 +28,6 @@ impl Schema {
         Ok(Self { source, validator })
     }
 
-    pub(super) fn instructions(&self) -> String {
-        format!(
-            "Your final answer must be JSON and nothing else, conforming to this JSON Schema:\n{}",
-            self.source
-        )
-    }
-
     /// The one conforming value in `answer`, bare, fenced or amid prose. The error is a correction.
     pub(super) fn read(&self, answer: &str) -> Result<Value, String> {
         let unfenced = answer
@@ -49,7 +43,7 @@ impl Schema {
                 .collect(),
         };
         let fault = match found {
-            Err(error) => format!("is not valid JSON: {error}"),
+            Err(error) => SchemaFault::Invalid(error),
             Ok(found) => {
                 let (mut good, bad): (Vec<_>, Vec<_>) = found
                     .into_iter()
@@ -60,16 +54,13 @@ impl Schema {
                     bad.last().and_then(|value| faults(&self.validator, value)),
                 ) {
                     (Some(value), _) if good.is_empty() => return Ok(value),
-                    (Some(_), _) => "holds more than one JSON value".to_owned(),
-                    (None, Some(faults)) => format!("does not conform to the schema: {faults}"),
-                    (None, None) => "is not JSON".to_owned(),
+                    (Some(_), _) => SchemaFault::Several,
+                    (None, Some(faults)) => SchemaFault::Differs(faults),
+                    (None, None) => SchemaFault::NotJson,
                 }
             }
         };
-        Err(format!(
-            "Your answer {fault}.\nAnswer again, with only JSON that conforms to: {}",
-            self.source
-        ))
+        Err(prompt::answer_again(fault, &self.source))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::cli::runner::Resume;
+use crate::cli::runner::SessionFlags;
 use crate::cli::{batch, memory, serve, sessions};
 use crate::settings::{Options, Place};
 
@@ -37,29 +37,29 @@ pub(crate) struct Cli {
     #[command(flatten)]
     pub place: Place,
     #[command(flatten)]
-    pub run: Run,
+    pub run: RunArgs,
 }
 
 #[derive(Args)]
-pub(crate) struct Run {
+pub(crate) struct RunArgs {
     /// What to do. Piped input is its context, or the task itself if none is given
     pub task: Vec<String>,
     #[command(flatten)]
     pub options: Options,
     #[command(flatten)]
-    pub resume: Resume,
+    pub session: SessionFlags,
 }
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Run one task, which is never taken for a subcommand
-    Run(Run),
+    Run(RunArgs),
     /// Hold a conversation
     Chat {
         #[command(flatten)]
         options: Options,
         #[command(flatten)]
-        resume: Resume,
+        session: SessionFlags,
     },
     /// Run many tasks, and print one JSON result a line
     Batch {

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
-use super::args::{Cli, Command, Run};
+use super::args::{Cli, Command, RunArgs};
 use crate::failure::{Code, Failure};
 use crate::home::Home;
 use crate::lock::lock;
@@ -83,7 +83,7 @@ fn parse(arguments: &[OsString]) -> Result<Option<(Command, Place)>, Failure> {
         (Some(command), _) => command,
         (None, None) if stdin().is_terminal() && !run.options.no_stdin => Command::Chat {
             options: run.options,
-            resume: run.resume,
+            session: run.session,
         },
         (None, Some(word)) if word == "help" && run.task.len() == 1 && !literal => {
             return output::help(&Cli::command().render_help()).map(|()| None);
@@ -111,15 +111,15 @@ async fn dispatch(command: Command, place: &Place, arguments: &[OsString]) -> Re
     let for_task =
         |options: Options| settings(options).map_err(|failure| reported(arguments, failure));
     match command {
-        Command::Run(Run {
+        Command::Run(RunArgs {
             task,
             options,
-            resume,
-        }) => super::run::run(&task, &resume, &for_task(options)?).await,
+            session,
+        }) => super::run::run(&task, &session, &for_task(options)?).await,
         Command::Replay { recording, options } => {
             super::replay::run(&recording, &for_task(options)?).await
         }
-        Command::Chat { options, resume } => super::chat::run(&resume, &for_task(options)?).await,
+        Command::Chat { options, session } => super::chat::run(&session, &for_task(options)?).await,
         Command::Batch { flags, options } => super::batch::run(flags, settings(options)?).await,
         Command::Serve { flags, options } => super::serve::run(flags, settings(options)?).await,
         Command::Tools(options) => super::tools::run(&settings(options)?).await,

@@ -7,24 +7,22 @@ use futures_util::future::join_all;
 use serde_json::Value;
 
 use super::endpoints::Endpoints;
-use super::kit::{Kit, mcp_options};
-use super::runner::brain_of;
+use super::setup::{self, Setup, mcp_options, no_model};
 use super::signals::Signals;
+use crate::agent::config::{Agent, SharedModel};
 use crate::agent::history::History;
-use crate::agent::{Agent, Brain};
 use crate::event::{Event, Outcome};
 use crate::failure::{Code, Failure};
 use crate::home::create_private_dir;
 use crate::mcp::{ServerConfig, Servers};
 use crate::model::retry::RateLimiter;
 use crate::output::{self, view::duration};
-use crate::protocol::Choice;
+use crate::protocol::choice::ProtocolChoice;
 use crate::secret;
 use crate::settings::Settings;
 use crate::text::{brief, counted};
 use crate::tool::Source;
 use crate::tool::calculator::Calculator;
-use crate::tool::toolbox::Toolbox;
 
 pub(crate) async fn run(mut settings: Settings) -> Result<(), Failure> {
     // A diagnosis should be quick.
@@ -89,7 +87,7 @@ impl Checks {
     async fn all(&mut self, settings: &Settings) -> Result<(), Failure> {
         self.report("storage", storage(settings))?;
         self.endpoint(settings).await?;
-        self.report("tools", tools(settings).map_err(Failure::settings))?;
+        self.report("tools", tools(settings).await.map_err(Failure::settings))?;
         let configs = match settings.servers() {
             Ok(configs) => configs,
             Err(error) => return self.report("MCP", Err(Failure::settings(error))),
@@ -108,10 +106,12 @@ impl Checks {
 
     async fn endpoint(&mut self, settings: &Settings) -> Result<(), Failure> {
         let answered = async {
-            let link = Endpoints::new(settings, RateLimiter::default(), &output::warnings())
+            let endpoints = Endpoints::new(settings, RateLimiter::default(), &output::warnings())
                 .map_err(Failure::settings)?;
-            let brain = brain_of(&link, settings, &link.model_name().await?);
-            let agent = Agent::of(brain.clone(), Toolbox::default());
+            let name = endpoints.model_name().await?;
+            let window = endpoints.context_window(&name);
+            let model = setup::model(settings, endpoints.model(&name), window);
+            let agent = Agent::with_model(model.clone());
             let outcome = agent
                 .max_steps(1)
                 .run("Say OK.", &mut History::default(), &output::warnings())
@@ -125,26 +125,24 @@ impl Checks {
             {
                 return Err(failure);
             }
-            let window = brain
-                .fit()
-                .window
+            let window = window
                 .map_or("not known; --context-window sets it".to_owned(), |window| {
                     counted(window, "token")
                 });
-            let (model, address) = (brain.model.name(), link.target.address.shown());
+            let address = endpoints.target.address.shown();
             Ok((
                 format!(
-                    "{model} at {address} answered in {}; its window is {window}",
+                    "{name} at {address} answered in {}; its window is {window}",
                     duration(outcome.seconds)
                 ),
-                brain,
+                model,
             ))
         };
         match answered.await {
             Err(failure) => self.report("endpoint", Err(failure)),
-            Ok((said, brain)) => {
+            Ok((said, model)) => {
                 self.report("endpoint", Ok(said))?;
-                self.report("tool calling", tool_calling(brain).await)
+                self.report("tool calling", tool_calling(model).await)
             }
         }
     }
@@ -175,7 +173,7 @@ fn storage(settings: &Settings) -> Result<String, Failure> {
     }
 }
 
-async fn tool_calling(brain: Arc<Brain>) -> Result<String, Failure> {
+async fn tool_calling(model: SharedModel) -> Result<String, Failure> {
     let called = Arc::new(AtomicBool::new(false));
     let seen = called.clone();
     let events = output::warnings().listen(move |event| {
@@ -184,7 +182,7 @@ async fn tool_calling(brain: Arc<Brain>) -> Result<String, Failure> {
             Relaxed,
         );
     });
-    let agent = Agent::of(brain.clone(), Toolbox::default())
+    let agent = Agent::with_model(model.clone())
         .tool(Calculator::new())
         .max_steps(3);
     let outcome = agent
@@ -194,9 +192,9 @@ async fn tool_calling(brain: Arc<Brain>) -> Result<String, Failure> {
             &events,
         )
         .await;
-    match (outcome.failure, called.load(Relaxed), brain.choice()) {
+    match (outcome.failure, called.load(Relaxed), model.protocol()) {
         (Some(failure), ..) if failure.code != Code::MaxSteps => Err(failure),
-        (_, true, Choice::Auto | Choice::Native) => {
+        (_, true, ProtocolChoice::Auto | ProtocolChoice::Native) => {
             Ok("the model called a tool natively".to_owned())
         }
         (_, true, _) => Ok("the model called a tool through a text protocol".to_owned()),
@@ -208,20 +206,15 @@ async fn tool_calling(brain: Arc<Brain>) -> Result<String, Failure> {
 }
 
 /// All but the servers, which are tried one by one.
-fn tools(settings: &Settings) -> anyhow::Result<String> {
-    let kit = Kit::built_in(settings, None)?.with_programs(settings)?;
-    Ok(format!(
-        "{} on offer without a terminal",
-        counted(kit.toolbox.available().len(), "tool")
-    ))
+async fn tools(settings: &Settings) -> anyhow::Result<String> {
+    let warnings = output::warnings();
+    let setup = Setup::new(settings, no_model(), None, &warnings)?.programs()?;
+    let tools = counted(setup.builder.build().await?.tools().len(), "tool");
+    Ok(format!("{tools} on offer without a terminal"))
 }
 
 async fn server(config: ServerConfig, settings: &Settings) -> Result<String, Failure> {
-    let servers = Servers::start(
-        vec![config],
-        mcp_options(settings, false, &output::warnings()),
-    )
-    .await?;
+    let servers = Servers::start(vec![config], mcp_options(settings, &output::warnings())).await?;
     let tools = counted(servers.tools().len(), "tool");
     servers.shutdown().await;
     Ok(tools)

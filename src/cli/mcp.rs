@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 
-use super::kit::Kit;
+use super::setup::{Setup, no_model};
 use super::signals::Signals;
 use crate::failure::Failure;
 use crate::message::ToolCall;
@@ -14,34 +14,35 @@ use crate::tool::Context;
 use crate::undo::Journal;
 
 pub(crate) async fn run(settings: &Settings) -> Result<(), Failure> {
-    let mut signals = Signals::listen()?;
-    let Kit { toolbox, hosts, .. } = Kit::built_in(settings, None).map_err(Failure::settings)?;
-    let specs = toolbox
-        .available()
+    let (mut signals, warnings) = (Signals::listen()?, output::warnings());
+    let setup = Setup::new(settings, no_model(), None, &warnings).map_err(Failure::settings)?;
+    let agent = setup.builder.build().await?;
+    let specs = agent
+        .tools()
         .iter()
         .map(|tool| tool.spec().clone())
         .collect();
-    let mut context = Context::default();
-    context.hosts = hosts;
-    context.events = output::warnings();
-    context.timeout = settings.limits().tool_timeout;
     let (home, folder) = (settings.home.clone(), settings.folder.clone());
     let call = move |name, arguments| {
-        let (toolbox, mut context) = (toolbox.clone(), context.for_call(""));
+        let (agent, mut context) = (agent.clone(), Context::default());
+        context.hosts = agent.hosts.clone();
+        context.events = output::warnings();
+        context.timeout = agent.limits.tool_timeout;
         // The server may run for days, so each call is undone by itself.
         context.journal = Arc::new(Journal::new(&home, &folder, None));
         let answer = async move {
-            match toolbox
-                .admit(&toolbox.available(), &ToolCall::new(name, arguments))
-                .await
-            {
-                Ok(admitted) => admitted.run(&context).await,
-                Err(refused) => Err(refused.told()),
+            let call = ToolCall::new(name, arguments);
+            let result = match agent.toolbox.prepare(&agent.tools(), &call).await {
+                Ok(prepared) => prepared.run(&call, &context).await,
+                Err(reason) => reason.result(&call),
+            };
+            if result.is_error {
+                Err(result.output)
+            } else {
+                Ok(result.output)
             }
         };
-        answer
-            .map(|answer| answer.map_err(|reason| format!("Error: {reason}")))
-            .boxed()
+        answer.boxed()
     };
     signals
         .unless(crate::mcp::serve(specs, call))

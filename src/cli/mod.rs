@@ -1,6 +1,7 @@
 //! One file or folder a subcommand. Each picks its listeners and its approver; none has a loop.
 //!
-//! They share [`runner`], which makes an agent of the [`endpoints`] and a [`kit`] of tools.
+//! `dispatch` chooses one. They share `setup`, which makes an agent of the settings, and `runner`,
+//! which runs its tasks in stored sessions.
 
 mod args;
 mod batch;
@@ -9,7 +10,6 @@ pub(crate) mod dispatch;
 mod doctor;
 mod endpoints;
 mod input;
-mod kit;
 mod mcp;
 mod memory;
 mod replay;
@@ -17,6 +17,7 @@ mod run;
 mod runner;
 mod serve;
 mod sessions;
+mod setup;
 mod signals;
 mod tools;
 mod trust;

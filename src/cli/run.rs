@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::input;
-use super::runner::{Conversation, Resume, Runner, Turn};
+use super::runner::{Conversation, Runner, SessionFlags, Turn};
 use super::signals::Signals;
 use crate::event::{Events, Outcome};
 use crate::failure::{Code, Failure};
@@ -14,23 +14,23 @@ use crate::settings::Settings;
 
 pub(crate) async fn run(
     words: &[String],
-    resume: &Resume,
+    session: &SessionFlags,
     settings: &Settings,
 ) -> Result<(), Failure> {
     let view = View::new(settings);
-    let outcome = perform(words.join(" "), resume, settings, &view).await;
+    let outcome = perform(words.join(" "), session, settings, &view).await;
     view.finish(&outcome.unwrap_or_else(Outcome::from))
 }
 
 async fn perform(
     typed: String,
-    resume: &Resume,
+    session: &SessionFlags,
     settings: &Settings,
     view: &View,
 ) -> Result<Outcome, Failure> {
     let (began, events, limits) = (Instant::now(), view.events(), settings.limits());
     let mut signals = Signals::listen()?;
-    let mut conversation = Conversation::resume(settings, resume)?;
+    let mut conversation = Conversation::chosen(settings, session)?;
     let preparing = async {
         tokio::try_join!(
             biased;
@@ -47,7 +47,7 @@ async fn perform(
         text,
         typed: Some(typed),
         began: Some(began),
-        system: None,
+        ..Turn::default()
     };
     let outcome = signals
         .halting(&events, runner.turn(&mut conversation, turn, &events))

@@ -6,21 +6,24 @@ use std::time::Instant;
 
 use super::endpoints::Endpoints;
 use super::input;
-use super::kit::Kit;
+use super::setup::{self, Setup};
+use crate::agent::config::Agent;
 use crate::agent::history::History;
-use crate::agent::{Agent, Task};
+use crate::agent::run::{Run, Task};
 use crate::event::{Events, Outcome};
 use crate::failure::Failure;
+use crate::image::Image;
+use crate::memory::Memory;
 use crate::model::retry::RateLimiter;
-use crate::permission::Approver;
+use crate::output::approve::Terminal;
 use crate::permission::hosts::Hosts;
-use crate::session::{self, Scope, Session, Slot};
+use crate::session::{self, Scope, Session, SessionPath};
 use crate::settings::Settings;
 use crate::undo::Journal;
 
 pub(crate) struct Runner {
     pub(super) agent: Agent,
-    kit: Kit,
+    memory: Option<Arc<Memory>>,
     settings: Settings,
     /// The `--file`s, which go with the first task of each conversation.
     files: String,
@@ -39,6 +42,7 @@ pub(crate) struct Conversation {
 #[derive(Default)]
 pub(crate) struct Turn {
     pub text: String,
+    pub images: Vec<Image>,
     /// Follows the instructions of the settings.
     pub system: Option<String>,
     /// The part of the text that the user typed, whose URLs may be fetched even if private.
@@ -49,7 +53,7 @@ pub(crate) struct Turn {
 
 /// Which stored session a command goes on with.
 #[derive(Clone, Default, clap::Args)]
-pub(crate) struct Resume {
+pub(crate) struct SessionFlags {
     /// Create or continue this session
     #[arg(long, value_name = "NAME", help_heading = "Sessions")]
     session: Option<String>,
@@ -63,42 +67,34 @@ pub(crate) struct Resume {
     latest: bool,
 }
 
-pub(super) fn brain_of(
-    link: &Endpoints<'_>,
-    settings: &Settings,
-    model: &str,
-) -> Arc<crate::agent::Brain> {
-    let options = &settings.options;
-    let fit = crate::agent::fit::Fit::new(
-        link.context_window(model),
-        options.max_tokens.map(u64::from),
-    );
-    crate::agent::Brain::new(link.model(model), options.protocol.unwrap_or_default(), fit)
-}
-
 impl Runner {
     pub async fn start(
         settings: &Settings,
-        approver: Option<Arc<dyn Approver>>,
+        approver: Option<Terminal>,
         limiter: RateLimiter,
         warnings: &Events,
     ) -> Result<Self, Failure> {
         let started = async {
             let files = input::files(&settings.options.file, warnings).await?;
-            let link = Endpoints::new(settings, limiter, warnings)?;
-            let kit = Kit::built_in(settings, approver)?;
-            let (model, kit) = tokio::try_join!(
-                async { Ok(link.model_name().await?) },
-                kit.with_own(settings, true, warnings)
-            )?;
-            let brain = brain_of(&link, settings, &model);
-            let agent = kit.agent(settings, brain.clone(), |_, profile| match &profile.model {
-                Some(own) if *own != model => brain_of(&link, settings, own),
-                _ => brain.clone(),
+            let endpoints = Endpoints::new(settings, limiter, warnings)?;
+            let model_named = |name: &str| {
+                setup::model(
+                    settings,
+                    endpoints.model(name),
+                    endpoints.context_window(name),
+                )
+            };
+            let model = model_named(&endpoints.model_name().await?);
+            let setup = Setup::new(settings, model.clone(), approver, warnings)?;
+            let mut setup = setup.programs()?.servers()?.profiles(|_, own| {
+                let own = own.filter(|own| *own != model.name());
+                own.map_or_else(|| model.clone(), model_named)
             })?;
+            // A server whose tools are known from an earlier run need not be waited for.
+            setup.builder.mcp.cache = Some(settings.home.cache.clone());
             Ok(Self {
-                agent,
-                kit,
+                memory: setup.memory.clone(),
+                agent: setup.build().await?,
                 settings: settings.clone(),
                 files,
             })
@@ -107,12 +103,12 @@ impl Runner {
     }
 
     pub fn model(&self) -> &str {
-        self.agent.brain.model.name()
+        self.agent.model.name()
     }
 
     /// The conversation called `name`, or a new one.
     pub fn conversation(&self, scope: Scope, name: Option<&str>) -> Result<Conversation, Failure> {
-        let named = name.map(|name| Slot::named(&self.settings.home, scope, name));
+        let named = name.map(|name| SessionPath::named(&self.settings.home, scope, name));
         let mut conversation = Conversation::open(&self.settings, scope, named.transpose()?)?;
         conversation.has_files = !conversation.history.messages().is_empty();
         Ok(conversation)
@@ -138,35 +134,30 @@ impl Runner {
         ));
         let hosts = conversation
             .hosts
-            .get_or_insert_with(|| self.kit.hosts.clone());
+            .get_or_insert_with(|| self.agent.hosts.clone());
         turn.typed
             .iter()
             .for_each(|typed| hosts.open_urls_in(typed));
-        let task = Task {
-            text,
-            notes,
-            hosts: hosts.clone(),
-            journal,
-            began: Some(began),
-        };
         let mut agent = self.agent.clone();
         agent.system = input::joined(agent.system, &turn.system.unwrap_or_default());
-
-        let mut outcome = agent
-            .perform(task, &mut conversation.history, &events)
-            .await;
-        // An answer that could not be stored or shown is no success.
-        outcome.failure = outcome.failure.or(events.check().err());
-        outcome
+        let mut run = Run::new(&agent, &mut conversation.history, &events);
+        (run.hosts, run.journal, run.began) = (hosts.clone(), journal, began);
+        let images = turn.images;
+        run.start(Task {
+            text,
+            images,
+            notes,
+        })
+        .await
     }
 
     pub async fn shutdown(&self) {
-        self.kit.servers.shutdown().await;
+        self.agent.shutdown().await;
     }
 
     /// What memory holds about `task`. A halt or a timeout is left for the task itself to report.
     async fn notes(&self, task: &str, began: Instant, events: &Events) -> Option<String> {
-        let memory = self.kit.memory.as_ref()?;
+        let memory = self.memory.as_ref()?;
         let briefing = tokio::select! {
             briefing = memory.briefing(task, events) => briefing,
             _ = events.halted() => return None,
@@ -179,20 +170,24 @@ impl Runner {
 }
 
 impl Conversation {
-    pub fn resume(settings: &Settings, resume: &Resume) -> Result<Self, Failure> {
-        let slot = match &resume.session {
-            Some(name) => Some(Slot::named(&settings.home, Scope::Cli, name)?),
-            None if resume.latest => {
-                Some(Slot::latest(&settings.home, &settings.folder).map_err(Failure::other)?)
-            }
+    pub fn chosen(settings: &Settings, session: &SessionFlags) -> Result<Self, Failure> {
+        let place = match &session.session {
+            Some(name) => Some(SessionPath::named(&settings.home, Scope::Cli, name)?),
+            None if session.latest => Some(
+                SessionPath::latest(&settings.home, &settings.folder).map_err(Failure::other)?,
+            ),
             None => None,
         };
-        Self::open(settings, Scope::Cli, slot)
+        Self::open(settings, Scope::Cli, place)
     }
 
-    fn open(settings: &Settings, scope: Scope, slot: Option<Slot>) -> Result<Self, Failure> {
+    fn open(
+        settings: &Settings,
+        scope: Scope,
+        place: Option<SessionPath>,
+    ) -> Result<Self, Failure> {
         if !settings.save {
-            let history = slot
+            let history = place
                 .as_ref()
                 .map(session::peek)
                 .transpose()?
@@ -202,8 +197,8 @@ impl Conversation {
                 ..Self::default()
             });
         }
-        let slot = slot.map_or_else(|| Slot::fresh(&settings.home, scope), Ok)?;
-        let (session, history) = Session::open(slot, &settings.folder)?;
+        let place = place.map_or_else(|| SessionPath::fresh(&settings.home, scope), Ok)?;
+        let (session, history) = Session::open_at(place, &settings.folder)?;
         Ok(Self {
             history,
             session: Some(session),
@@ -215,16 +210,8 @@ impl Conversation {
         self.session.as_ref().map(|session| session.id.as_str())
     }
 
-    /// `events`, with each stored first, so that whatever has been shown survives a crash.
     pub(super) fn storing(&self, events: &Events) -> Events {
-        let Some(store) = self.session.as_ref().map(Session::sink) else {
-            return events.clone();
-        };
-        events.through(move |event, outer| {
-            if let Err(failure) = store(event) {
-                outer.halt(failure);
-            }
-            outer.emit(event);
-        })
+        let session = self.session.as_ref();
+        session.map_or_else(|| events.clone(), |session| session.storing(events))
     }
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::failure::{Code, Failure};
 use crate::home::Home;
 use crate::output::{self, html, json, transcript};
-use crate::session::{Record, Scope, Slot};
+use crate::session::{Record, Scope, SessionPath};
 use crate::settings::Format;
 use crate::text::counted;
 use crate::undo;
@@ -77,23 +77,24 @@ pub(crate) fn run(action: Action, home: &Home) -> Result<(), Failure> {
             ..
         } => remove_older(home, age).map_err(Failure::other),
         Action::Rm { ids, .. } => {
-            let slots = ids
+            let places = ids
                 .iter()
-                .map(|id| Slot::stored(home, id))
+                .map(|id| SessionPath::stored(home, id))
                 .collect::<Result<Vec<_>, _>>()?;
-            let remove = |slot: &Slot| {
-                slot.remove()
-                    .and_then(|()| undo::forget_session(home, &slot.id))
+            let remove = |place: &SessionPath| {
+                place
+                    .remove()
+                    .and_then(|()| undo::forget_session(home, &place.id))
             };
-            slots.iter().try_for_each(remove).map_err(Failure::other)
+            places.iter().try_for_each(remove).map_err(Failure::other)
         }
     }
 }
 
 /// A stored session, or else a file that one was exported to.
 pub(super) fn find(home: &Home, name: &str) -> Result<Record, Failure> {
-    let path = match Slot::stored(home, name) {
-        Ok(slot) => slot.path,
+    let path = match SessionPath::stored(home, name) {
+        Ok(place) => place.path,
         Err(_) if Path::new(name).exists() || name.contains(['/', '.']) => name.into(),
         Err(failure) => return Err(failure),
     };
@@ -101,19 +102,19 @@ pub(super) fn find(home: &Home, name: &str) -> Result<Record, Failure> {
 }
 
 fn list(home: &Home, scopes: &[Scope], format: Format) -> Result<(), Failure> {
-    let listed = |(slot, changed): (Slot, SystemTime)| {
-        let (folder, title) = match slot.header() {
+    let listed = |(place, changed): (SessionPath, SystemTime)| {
+        let (folder, title) = match place.header() {
             Ok(header) => header.map(|header| (header.folder, header.title))?,
             Err(error) => (String::new(), format!("(unreadable: {error})")),
         };
         Some(Listed {
-            id: slot.id,
+            id: place.id,
             updated: changed.try_into().unwrap_or_default(),
             folder,
             title,
         })
     };
-    let sessions: Vec<_> = Slot::all(home, scopes)
+    let sessions: Vec<_> = SessionPath::all(home, scopes)
         .map_err(Failure::other)?
         .into_iter()
         .filter_map(listed)
@@ -141,18 +142,18 @@ fn remove_older(home: &Home, age: Duration) -> anyhow::Result<()> {
         .checked_sub(age)
         .unwrap_or(SystemTime::UNIX_EPOCH);
     let mut removed = 0;
-    for (slot, _) in Slot::all(home, &Scope::ALL)?
+    for (place, _) in SessionPath::all(home, &Scope::ALL)?
         .iter()
         .filter(|(_, changed)| *changed < cutoff)
     {
-        if slot.is_newer() {
-            output::warn(&format!("{} is from a newer agent, and stays", slot.id));
+        if place.is_newer() {
+            output::warn(&format!("{} is from a newer agent, and stays", place.id));
             continue;
         }
-        match slot.remove() {
+        match place.remove() {
             Ok(()) => removed += 1,
             Err(error) if error.is::<Failure>() => {
-                output::warn(&format!("{} is in use, and stays", slot.id))
+                output::warn(&format!("{} is in use, and stays", place.id))
             }
             Err(error) => return Err(error),
         }

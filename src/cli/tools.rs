@@ -3,16 +3,15 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::kit::Kit;
+use super::setup::{Setup, no_model};
 use super::signals::Signals;
-use crate::agent::delegate;
+use crate::agent::config::Agent;
 use crate::failure::Failure;
 use crate::output::{self, approve, json};
-use crate::permission::Ruling;
+use crate::permission::Permission;
 use crate::settings::Settings;
 use crate::text::brief;
 use crate::tool::ToolSpec;
-use crate::tool::toolbox::Toolbox;
 
 #[derive(Serialize)]
 pub(super) struct Listed {
@@ -25,49 +24,31 @@ pub(super) struct Listed {
 
 pub(crate) async fn run(settings: &Settings) -> Result<(), Failure> {
     let (mut signals, warnings) = (Signals::listen()?, output::warnings());
-    let kit = Kit::built_in(settings, approve::user(settings)).map_err(Failure::settings)?;
-    let kit = signals
-        .unless(kit.with_own(settings, false, &warnings))
-        .await?
+    let setup = Setup::new(settings, no_model(), approve::user(settings), &warnings)
+        .and_then(|setup| setup.programs()?.servers()?.profiles(|_, _| no_model()))
         .map_err(Failure::settings)?;
-    let tools = offered(&kit.toolbox, settings);
-    kit.servers.shutdown().await;
+    let agent = signals.unless(setup.build()).await??;
+    let tools = offered(&agent);
+    agent.shutdown().await;
     output::out(&json::listing(&tools, settings.format, table))
 }
 
-pub(super) fn offered(toolbox: &Toolbox, settings: &Settings) -> Vec<Listed> {
-    let delegate = delegate::spec(
-        settings
-            .team()
-            .map(|(name, description, _)| (name, description)),
-    );
-    let specs = toolbox
-        .available()
-        .into_iter()
-        .map(|tool| tool.spec().clone())
-        .chain(delegate);
-    let listed = |ToolSpec {
-                      name,
-                      description,
-                      parameters,
-                      effect,
-                      source,
-                      ..
-                  }| {
-        let permission = match toolbox.policy.rule(&name, effect) {
-            Ruling::Run => "runs",
-            Ruling::Ask => "asks",
-            Ruling::Withdrawn => return None,
-        };
-        Some(Listed {
-            name,
-            source,
-            permission,
-            description,
-            parameters,
-        })
+pub(super) fn offered(agent: &Agent) -> Vec<Listed> {
+    let listed = |spec: &ToolSpec| Listed {
+        name: spec.name.clone(),
+        source: spec.source.clone(),
+        permission: match agent.toolbox.permission(spec) {
+            Permission::Ask => "asks",
+            _ => "runs",
+        },
+        description: spec.description.clone(),
+        parameters: spec.parameters.clone(),
     };
-    specs.filter_map(listed).collect()
+    agent
+        .tools()
+        .iter()
+        .map(|tool| listed(tool.spec()))
+        .collect()
 }
 
 pub(super) fn table(tools: &[Listed]) -> String {

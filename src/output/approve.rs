@@ -3,31 +3,30 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::Value;
 
 use super::sanitise;
-use crate::permission::{Answer, Approver, Question};
+use crate::permission::{Approval, ApprovalRequest, Approver};
 use crate::secret;
 use crate::settings::Settings;
 
 const PROMPT: &str = "Allow? [y]es, [n]o, [a]lways in this run: ";
 
-struct Terminal;
+pub(crate) struct Terminal;
 
 /// The user, if there is a terminal to ask on and asking is wanted.
-pub(crate) fn user(settings: &Settings) -> Option<Arc<dyn Approver>> {
-    (!settings.options.no_ask && tty::screen().is_ok()).then(|| Arc::new(Terminal) as _)
+pub(crate) fn user(settings: &Settings) -> Option<Terminal> {
+    (!settings.options.no_ask && tty::screen().is_ok()).then_some(Terminal)
 }
 
 #[async_trait]
 impl Approver for Terminal {
-    async fn ask(&self, question: &Question<'_>) -> Option<Answer> {
+    async fn ask(&self, request: &ApprovalRequest<'_>) -> Option<Approval> {
         let mut screen: File = tty::screen().ok()?;
         let keyboard = tty::keyboard().ok()?;
-        screen.write_all(describe(question).as_bytes()).ok()?;
+        screen.write_all(describe(request).as_bytes()).ok()?;
         loop {
             screen.write_all(PROMPT.as_bytes()).ok()?;
             let mut open = OpenLine(Some(&screen));
@@ -35,9 +34,9 @@ impl Approver for Terminal {
             let line = line.ok()?.to_lowercase();
             open.0.take_if(|_| !line.is_empty());
             match line.trim() {
-                "y" | "yes" => return Some(Answer::Yes),
-                "n" | "no" | "" => return Some(Answer::No),
-                "a" | "always" => return Some(Answer::Always),
+                "y" | "yes" => return Some(Approval::Yes),
+                "n" | "no" | "" => return Some(Approval::No),
+                "a" | "always" => return Some(Approval::Always),
                 _ => {}
             }
         }
@@ -56,9 +55,9 @@ impl Drop for OpenLine<'_> {
 }
 
 /// Every argument in full. Each line of a value is set off, so that none can pose as ours.
-fn describe(question: &Question<'_>) -> String {
-    let mut text = format!("The model wants to run {}\n", question.tool);
-    for (name, value) in question.arguments.as_object().into_iter().flatten() {
+fn describe(request: &ApprovalRequest<'_>) -> String {
+    let mut text = format!("The model wants to run {}\n", request.tool);
+    for (name, value) in request.arguments.as_object().into_iter().flatten() {
         let value = match value {
             Value::String(plain) if sanitise(plain) == *plain => plain.replace('\n', "\n  │ "),
             other => other.to_string(),
@@ -70,7 +69,7 @@ fn describe(question: &Question<'_>) -> String {
         text = hidden
             + "Where it says [key], the call has the value of a key from the environment or .env.\n";
     }
-    text.extend(question.caution.map(|caution| format!("{caution}\n")));
+    text.extend(request.caution.map(|caution| format!("{caution}\n")));
     sanitise(&text)
 }
 

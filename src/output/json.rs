@@ -160,7 +160,9 @@ impl<'a> Line<'a> {
 
     fn plain(event: &'a Event, session: Option<&'a str>) -> Option<Self> {
         Some(match event {
-            Event::Start { model, .. } => Self::Start { session, model },
+            Event::Start { model, .. } | Event::Resume { model, .. } => {
+                Self::Start { session, model }
+            }
             Event::Text { delta } => Self::Text { delta },
             Event::Reasoning { delta } => Self::Reasoning { delta },
             Event::Reply { correction, .. } => Self::Correction {

@@ -1,13 +1,14 @@
 //! Run, ask or refuse: decided here and nowhere else.
 //!
-//! This file rules on tools, `paths` on the files they touch and `hosts` on the addresses they reach.
+//! This file decides for tools, `paths` for the files they touch and `hosts` for the addresses they reach.
 
 pub(crate) mod hosts;
 pub(crate) mod paths;
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
+use anyhow::Context;
 use async_trait::async_trait;
 use globset::{Glob, GlobMatcher};
 use serde_json::Value;
@@ -27,7 +28,7 @@ pub enum Effect {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ruling {
+pub(crate) enum Permission {
     Run,
     Ask,
     /// Neither offered nor run.
@@ -38,12 +39,14 @@ pub(crate) enum Ruling {
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern(GlobMatcher);
 
-impl std::str::FromStr for Pattern {
-    type Err = globset::Error;
-
-    fn from_str(glob: &str) -> Result<Self, Self::Err> {
-        Ok(Self(Glob::new(glob.trim())?.compile_matcher()))
-    }
+/// No tool's name has a comma, so outside braces one can only separate two patterns.
+pub(crate) fn patterns(globs: &[String]) -> anyhow::Result<Vec<Pattern>> {
+    let each = globs
+        .iter()
+        .flat_map(|glob| glob.split(|c| c == ',' && !glob.contains('{')));
+    let compile = |glob: &str| Glob::new(glob.trim()).map(|glob| Pattern(glob.compile_matcher()));
+    each.map(|glob| compile(glob).context("--allow or --deny"))
+        .collect()
 }
 
 impl Pattern {
@@ -56,7 +59,7 @@ impl Pattern {
     }
 }
 
-/// The user's standing word on tools.
+/// Which tools the user has allowed or denied in advance.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Policy {
     pub allow: Vec<Pattern>,
@@ -66,15 +69,19 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
-    pub fn rule(&self, name: &str, effect: Effect) -> Ruling {
-        let named_in = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(name));
-        if named_in(&self.deny) || (self.read_only && effect != Effect::ReadOnly) {
-            Ruling::Withdrawn
-        } else if effect != Effect::Asks || self.yes || named_in(&self.allow) {
-            Ruling::Run
+    pub fn permission(&self, name: &str, effect: Effect) -> Permission {
+        let denied = self.deny.iter().any(|pattern| pattern.matches(name));
+        if denied || (self.read_only && effect != Effect::ReadOnly) {
+            Permission::Withdrawn
+        } else if effect != Effect::Asks || self.approves(name) {
+            Permission::Run
         } else {
-            Ruling::Ask
+            Permission::Ask
         }
+    }
+
+    pub fn approves(&self, name: &str) -> bool {
+        self.yes || self.allow.iter().any(|pattern| pattern.matches(name))
     }
 
     /// This policy under a profile's limits. What the profile allows is ignored, so that
@@ -89,64 +96,64 @@ impl Policy {
     }
 }
 
-/// A call put to the user.
-pub(crate) struct Question<'a> {
+/// A call that waits for approval.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ApprovalRequest<'a> {
+    /// The tool's name.
     pub tool: &'a str,
+    /// Exactly what the tool will be given.
     pub arguments: &'a Value,
+    /// What else the approver should know, such as that a command cannot be confined.
     pub caution: Option<&'a str>,
 }
 
+/// An approver's answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Answer {
+#[non_exhaustive]
+pub enum Approval {
+    /// Run this call.
     Yes,
+    /// Do not run it. The model is told, and the task goes on.
     No,
+    /// Run it, and every later call of this tool by this agent.
     Always,
 }
 
-/// Someone who can be asked.
+/// Someone who can be asked whether a call may run.
 #[async_trait]
-pub(crate) trait Approver: Send + Sync {
-    /// `None` if the question could not be put after all.
-    async fn ask(&self, question: &Question<'_>) -> Option<Answer>;
+pub trait Approver: Send + Sync {
+    /// `None` if nobody could be asked after all.
+    async fn ask(&self, request: &ApprovalRequest<'_>) -> Option<Approval>;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
-    Approved,
-    Declined,
-    NobodyToAsk,
-}
-
-/// Settles the calls that a policy rules `Ask`, and remembers "always".
+/// Asks the approver, if there is one, and remembers "always".
 #[derive(Default)]
 pub(crate) struct Approvals {
-    approver: Option<Arc<dyn Approver>>,
+    approver: Option<Box<dyn Approver>>,
     always: Mutex<HashSet<String>>,
 }
 
 impl Approvals {
-    pub fn new(approver: Option<Arc<dyn Approver>>) -> Self {
+    pub fn new(approver: impl Approver + 'static) -> Self {
         Self {
-            approver,
+            approver: Some(Box::new(approver)),
             always: Mutex::default(),
         }
     }
 
-    pub async fn seek(&self, question: &Question<'_>) -> Verdict {
-        if lock(&self.always).contains(question.tool) {
-            return Verdict::Approved;
+    pub fn has_approver(&self) -> bool {
+        self.approver.is_some()
+    }
+
+    pub async fn ask(&self, request: &ApprovalRequest<'_>) -> Option<Approval> {
+        if lock(&self.always).contains(request.tool) {
+            return Some(Approval::Always);
         }
-        let Some(approver) = &self.approver else {
-            return Verdict::NobodyToAsk;
-        };
-        match approver.ask(question).await {
-            None => Verdict::NobodyToAsk,
-            Some(Answer::No) => Verdict::Declined,
-            Some(Answer::Yes) => Verdict::Approved,
-            Some(Answer::Always) => {
-                lock(&self.always).insert(question.tool.to_owned());
-                Verdict::Approved
-            }
+        let approval = self.approver.as_ref()?.ask(request).await?;
+        if approval == Approval::Always {
+            lock(&self.always).insert(request.tool.to_owned());
         }
+        Some(approval)
     }
 }

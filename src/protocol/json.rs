@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::embedded::attempts;
 use super::text::{self, Syntax};
 use crate::message::{Reply, ToolCall};
+use crate::prompt::{self, ReplyFault};
 use crate::text::head;
 use crate::tool::ToolSpec;
 
@@ -14,10 +15,8 @@ const ARGUMENT_KEYS: [&str; 4] = ["args", "arguments", "action_input", "paramete
 pub(super) struct Json;
 
 impl Syntax for Json {
-    const RULES: &str = "Reply with one JSON object and nothing else.\n\
-        To use a tool: {\"action\": \"TOOL\", \"args\": {\"NAME\": \"VALUE\"}}\n\
-        When the whole task is done: {\"action\": \"finish\", \"args\": {\"answer\": \"YOUR ANSWER\"}}";
-    const RESULT_LABEL: &str = "Result:";
+    const RULES: &str = prompt::JSON_RULES;
+    const RESULT_LABEL: &str = prompt::JSON_RESULT;
 
     fn write_call(&self, _: &str, call: &ToolCall) -> String {
         json!({"action": call.name, "args": call.arguments}).to_string()
@@ -27,13 +26,13 @@ impl Syntax for Json {
         json!({"action": "finish", "args": {"answer": answer}}).to_string()
     }
 
-    fn read(&self, reply: &str, tools: &[&ToolSpec]) -> Result<Reply, String> {
+    fn read(&self, reply: &str, tools: &[&ToolSpec]) -> Result<Reply, ReplyFault> {
         let mut broken = None;
         for (value, from) in attempts(reply) {
             let value = match value {
                 Ok(value) => value,
                 Err(error) if opens_a_call(from) => {
-                    return Err(invalid(error));
+                    return Err(ReplyFault::InvalidJson(error));
                 }
                 Err(error) => {
                     broken.get_or_insert(error);
@@ -57,14 +56,10 @@ impl Syntax for Json {
             });
         }
         match broken.filter(|_| names_a_tool(reply, tools)) {
-            Some(error) => Err(invalid(error)),
+            Some(error) => Err(ReplyFault::InvalidJson(error)),
             None => Ok(Reply::answer(reply)),
         }
     }
-}
-
-fn invalid(error: serde_json::Error) -> String {
-    format!("Your JSON is not valid: {error}.")
 }
 
 /// Whether `text` is nothing but a call of one of `tools`.

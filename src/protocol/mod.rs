@@ -1,14 +1,14 @@
 //! How tools are put to a model and how its calls come back. Nothing here does I/O.
 
+pub(crate) mod choice;
 pub(crate) mod embedded;
 mod json;
+mod leaks;
 mod native;
 mod react;
 mod text;
 
 use std::borrow::Cow;
-
-use serde::{Deserialize, Serialize};
 
 use crate::message::{Message, Reply};
 use crate::model::Request;
@@ -25,7 +25,7 @@ pub(crate) trait Protocol: Send + Sync {
     fn streams(&self) -> bool;
 }
 
-/// A request in the terms that the model itself takes.
+/// A request as a protocol has rewritten it.
 pub(crate) struct Encoded<'a> {
     system: Cow<'a, str>,
     messages: Cow<'a, [Message]>,
@@ -43,34 +43,8 @@ impl Encoded<'_> {
     }
 }
 
-/// The user's choice of protocol.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Choice {
-    // Native until the endpoint says that it cannot take tools, and then JSON.
-    #[default]
-    Auto,
-    Native,
-    Json,
-    React,
-}
-
-impl Choice {
-    pub fn protocol(self) -> &'static dyn Protocol {
-        match self {
-            Self::Auto | Self::Native => &native::Native,
-            Self::Json => &text::Text(json::Json),
-            Self::React => &text::Text(react::React),
-        }
-    }
-}
-
-fn names(tools: &[&ToolSpec]) -> String {
-    tools
-        .iter()
-        .map(|spec| spec.name.as_str())
-        .collect::<Vec<_>>()
-        .join(", ")
+fn names<'a>(tools: &[&'a ToolSpec]) -> Vec<&'a str> {
+    tools.iter().map(|spec| spec.name.as_str()).collect()
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::embedded::leading;
 use super::text::{self, Syntax};
 use crate::message::{Reply, ToolCall};
+use crate::prompt::{self, ReplyFault};
 use crate::tool::ToolSpec;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -19,16 +20,12 @@ enum Label {
 pub(super) struct React;
 
 impl Syntax for React {
-    const RULES: &str = "To use a tool, reply with these two lines and stop:\n\
-        Thought: what you need next\n\
-        Action: TOOL[{\"NAME\": \"VALUE\"}]\n\
-        When the whole task is done, reply:\n\
-        Answer: your answer";
-    const RESULT_LABEL: &str = "Observation:";
+    const RULES: &str = prompt::REACT_RULES;
+    const RESULT_LABEL: &str = prompt::REACT_RESULT;
 
     fn write_call(&self, thought: &str, call: &ToolCall) -> String {
         let thought = if thought.is_empty() {
-            "I need a tool."
+            prompt::REACT_THOUGHT
         } else {
             thought
         };
@@ -42,7 +39,7 @@ impl Syntax for React {
         format!("Answer: {answer}")
     }
 
-    fn read(&self, reply: &str, tools: &[&ToolSpec]) -> Result<Reply, String> {
+    fn read(&self, reply: &str, tools: &[&ToolSpec]) -> Result<Reply, ReplyFault> {
         let mut thought = None;
         for (label, start, content) in labels(reply) {
             match label {
@@ -62,12 +59,12 @@ impl Syntax for React {
                     });
                 }
                 Label::Input | Label::Observation => {
-                    return Err("Only a tool gives an Observation, after an Action.".to_owned());
+                    return Err(ReplyFault::InventedObservation);
                 }
             }
         }
         match thought {
-            Some(_) => Err("A Thought needs an Action or an Answer after it.".to_owned()),
+            Some(_) => Err(ReplyFault::OnlyThought),
             None => Ok(Reply::answer(reply)),
         }
     }
@@ -106,25 +103,25 @@ fn is_none(content: &str) -> bool {
 }
 
 /// The tool's name and arguments, from the text after `Action:`.
-fn action(content: &str) -> Result<(&str, Value), String> {
+fn action(content: &str) -> Result<(&str, Value), ReplyFault> {
     let content = content.trim_start().trim_start_matches('`');
     let rest = content.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "_-.".contains(c));
     let name = &content[..content.len() - rest.len()];
     let rest = rest.trim_start_matches(['`', ' ']);
     let arguments = match (rest.chars().next(), labels(rest).next()) {
-        _ if name.is_empty() => return Err("The Action names no tool.".to_owned()),
+        _ if name.is_empty() => return Err(ReplyFault::NoToolName),
         (Some('['), _) => argument(&rest[1..], Some(']'))?,
         (Some('('), _) => argument(&rest[1..], Some(')'))?,
         (Some('{'), _) => argument(rest, None)?,
         (_, Some((Label::Input, _, input))) => argument(input, None)?,
         (None | Some('\n' | '\r'), _) => Value::Null,
-        _ => return Err("The Action's arguments belong in square brackets.".to_owned()),
+        _ => return Err(ReplyFault::NoBrackets),
     };
     Ok((name, arguments))
 }
 
 /// A JSON object or string, or else the bare text before `close`.
-fn argument(text: &str, close: Option<char>) -> Result<Value, String> {
+fn argument(text: &str, close: Option<char>) -> Result<Value, ReplyFault> {
     let text = text.trim_start();
     match leading(text) {
         (Ok(object @ Value::Object(_)), _) => return Ok(object),
@@ -134,7 +131,7 @@ fn argument(text: &str, close: Option<char>) -> Result<Value, String> {
             return Ok(string);
         }
         (Err(error), _) if text.starts_with('{') => {
-            return Err(format!("The Action's JSON is not valid: {error}."));
+            return Err(ReplyFault::InvalidJson(error));
         }
         _ => {}
     }
@@ -142,11 +139,7 @@ fn argument(text: &str, close: Option<char>) -> Result<Value, String> {
         .next()
         .map_or(text, |(_, next, _)| &text[..text.len() - next.len()]);
     let bare = match close {
-        Some(close) => {
-            own.rsplit_once(close)
-                .ok_or(format!("The Action lacks its closing {close}."))?
-                .0
-        }
+        Some(close) => own.rsplit_once(close).ok_or(ReplyFault::Unclosed(close))?.0,
         None => own,
     };
     let pairs = [('“', '”'), ('‘', '’'), ('\'', '\''), ('「', '」')];

@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 
+use super::choice::ProtocolChoice as Choice;
 use super::*;
 use crate::permission::Effect;
 

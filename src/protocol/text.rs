@@ -2,10 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::native::has_leaked_call;
+use super::leaks::has_leaked_call;
 use super::{Encoded, Protocol, names};
-use crate::message::{Message, Reply, ToolCall, ToolResult};
+use crate::message::{Message, Reply, ToolCall};
 use crate::model::Request;
+use crate::prompt::{self, ReplyFault};
+use crate::text::paragraphs;
 use crate::tool::ToolSpec;
 
 /// A way to write calls and answers as text.
@@ -20,7 +22,7 @@ pub(super) trait Syntax: Send + Sync {
 
     /// The first call in `text`, with the words before it, or else the answer. Whatever follows a
     /// call is dropped: the model cannot know the result yet.
-    fn read(&self, text: &str, tools: &[&ToolSpec]) -> Result<Reply, String>;
+    fn read(&self, text: &str, tools: &[&ToolSpec]) -> Result<Reply, ReplyFault>;
 }
 
 pub(super) struct Text<S>(pub S);
@@ -28,15 +30,20 @@ pub(super) struct Text<S>(pub S);
 impl<S: Syntax> Protocol for Text<S> {
     fn encode<'a>(&self, request: Request<'a>) -> Encoded<'a> {
         let tools: String = request.tools.iter().map(|spec| describe(spec)).collect();
-        let system = format!("{}\n\nTools:\n{tools}\n{}", request.system, S::RULES);
-        let examples = examples(request.tools);
-        let messages = examples
-            .iter()
-            .chain(request.messages)
-            .map(|message| self.as_text(message));
+        let system = paragraphs(&[request.system, &prompt::tools_in_text(&tools, S::RULES)]);
+        let examples = prompt::examples(|name| find(name, request.tools).is_some());
+        let mut messages = Vec::new();
+        for message in examples.iter().chain(request.messages) {
+            messages.push(self.as_text(message));
+            if let Message::Tool(result) = message
+                && !result.images.is_empty()
+            {
+                messages.push(Message::Images(result.images.clone()));
+            }
+        }
         Encoded {
             system: system.into(),
-            messages: messages.collect(),
+            messages: messages.into(),
             tools: &[],
         }
     }
@@ -50,20 +57,16 @@ impl<S: Syntax> Protocol for Text<S> {
             .0
             .read(reply.text.trim(), tools)
             .and_then(|read| match read {
-                _ if read.is_empty() => Err("Your reply holds no call and no answer.".to_owned()),
+                _ if read.is_empty() => Err(ReplyFault::NoCallOrAnswer),
                 _ if read.calls.is_empty() && has_leaked_call(&read.text) => {
-                    Err("That is not the form of a call.".to_owned())
+                    Err(ReplyFault::ForeignCall)
                 }
                 read => Ok(read),
             });
-        let read = read.map_err(|fault| {
-            format!(
-                "{fault} Nothing ran.\nThe tools are: {}.\n{}",
-                names(tools),
-                S::RULES
-            )
-        })?;
-        // A call counts even if the model ran on until it was cut, unless more text could change it.
+        let read =
+            read.map_err(|fault| prompt::correction(&fault, &names(tools), Some(S::RULES)))?;
+        // Small models run on past their call until they are cut. The call is whole if adding text
+        // to the reply would not change it.
         if reply.cut && !read.calls.is_empty() {
             let longer = self.0.read(&format!("{}x])", reply.text.trim()), tools);
             reply.cut = !longer.is_ok_and(|longer| longer.calls == read.calls);
@@ -143,16 +146,8 @@ pub(super) fn finished(arguments: &Value) -> Reply {
 }
 
 fn describe(spec: &ToolSpec) -> String {
-    let properties = spec.parameters["properties"]
-        .as_object()
-        .into_iter()
-        .flatten();
-    let arguments = properties.map(|(name, schema)| {
-        let mark = if spec.required_names().any(|required| required == name) {
-            ""
-        } else {
-            "?"
-        };
+    let arguments = spec.arguments().map(|(name, schema)| {
+        let mark = if spec.requires(name) { "" } else { "?" };
         let plain = schema
             .as_object()
             .is_some_and(|keywords| keywords.len() == 1);
@@ -168,63 +163,4 @@ fn describe(spec: &ToolSpec) -> String {
         arguments.collect::<Vec<_>>().join(", "),
         spec.description
     )
-}
-
-/// Short dialogues that show the form. Small models follow turns far better than rules.
-fn examples(tools: &[&ToolSpec]) -> Vec<Message> {
-    let dialogues = [
-        (
-            "Example: get https://example.com/hours and save it to hours.txt",
-            vec![
-                (
-                    "I need the page first.",
-                    "fetch",
-                    json!({"url": "https://example.com/hours"}),
-                    "Source: https://example.com/hours\n# Library\nOpen 9 to 17.",
-                ),
-                (
-                    "Now I save it.",
-                    "write_file",
-                    json!({"path": "hours.txt", "content": "# Library\nOpen 9 to 17."}),
-                    "Wrote hours.txt",
-                ),
-            ],
-            "I saved the page to hours.txt.",
-        ),
-        (
-            "Example: how much is 318 * 47?",
-            vec![(
-                "I need the calculator.",
-                "calculator",
-                json!({"expression": "318 * 47"}),
-                "318 * 47 = 14946",
-            )],
-            "318 * 47 is 14946.",
-        ),
-        (
-            "Example: which shop is closed?\n\nbakery open\nflorist closed",
-            vec![],
-            "The florist is closed.",
-        ),
-    ];
-    let mut messages = Vec::new();
-    for (task, steps, answer) in dialogues {
-        if steps
-            .iter()
-            .all(|(_, name, ..)| find(name, tools).is_some())
-        {
-            messages.push(Message::User(task.to_owned()));
-            for (thought, name, arguments, output) in steps {
-                let call = ToolCall::new(name, arguments);
-                let result = ToolResult::new(&call, Ok(output.to_owned()));
-                let reply = Reply {
-                    calls: vec![call],
-                    ..Reply::answer(thought)
-                };
-                messages.extend([Message::Assistant(reply), Message::Tool(result)]);
-            }
-            messages.push(Message::Assistant(Reply::answer(answer)));
-        }
-    }
-    messages
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::event::Event;
 use crate::secret;
@@ -19,13 +20,13 @@ const FOREIGN: &str = "it is not a session; `agent sessions export ID` writes on
 
 /// What can be read from a header of any version.
 #[derive(Deserialize)]
-pub(super) struct Label {
+pub(super) struct AnyHeader {
     version: u32,
     #[serde(default)]
-    pub folder: serde_json::Value,
+    pub folder: Value,
 }
 
-impl Label {
+impl AnyHeader {
     pub fn is_newer(&self) -> bool {
         self.version > VERSION
     }
@@ -56,9 +57,9 @@ pub(super) struct Reader<R> {
     line: Vec<u8>,
     number: usize,
     /// The length of the lines that were good.
-    pub sound_bytes: u64,
+    pub good_bytes: u64,
     /// Whether the last good line lacks its end.
-    pub unended: bool,
+    pub lacks_newline: bool,
 }
 
 impl<R: Read> Reader<R> {
@@ -67,27 +68,27 @@ impl<R: Read> Reader<R> {
             source: BufReader::new(source),
             line: Vec::new(),
             number: 0,
-            sound_bytes: 0,
-            unended: false,
+            good_bytes: 0,
+            lacks_newline: false,
         }
     }
 
     /// The first line, or `None` for a log in which nothing was completed.
-    pub fn label(&mut self) -> anyhow::Result<Option<Label>> {
-        let label = self.next(HEADER_BYTES).ok().context(FOREIGN)?;
+    pub fn any_header(&mut self) -> anyhow::Result<Option<AnyHeader>> {
+        let any_header = self.next(HEADER_BYTES).ok().context(FOREIGN)?;
         ensure!((self.line.len() as u64) < HEADER_BYTES, FOREIGN);
-        Ok(label)
+        Ok(any_header)
     }
 
     /// The same line in full, if this version can read it.
     pub fn header(&mut self) -> anyhow::Result<Option<Header>> {
-        let Some(label) = self.label()? else {
+        let Some(any_header) = self.any_header()? else {
             return Ok(None);
         };
         ensure!(
-            !label.is_newer(),
+            !any_header.is_newer(),
             "it has version {}, from a newer agent; this one reads version {VERSION}, so upgrade",
-            label.version
+            any_header.version
         );
         Ok(Some(serde_json::from_slice(self.text()).context(FOREIGN)?))
     }
@@ -106,6 +107,11 @@ impl<R: Read> Reader<R> {
             let ended = self.line.ends_with(b"\n");
             let value = match serde_json::from_slice(self.text()) {
                 Ok(value) => Some(value),
+                Err(_) if let Some(kind) = unknown_type(self.text()) => bail!(
+                    "line {} has an entry of type `{}`, from a newer agent; upgrade to open it",
+                    self.number,
+                    brief(&kind, 40)
+                ),
                 Err(_) if !ended => return Ok(None),
                 Err(_) if self.text().is_empty() => None,
                 Err(error) => bail!(
@@ -113,7 +119,8 @@ impl<R: Read> Reader<R> {
                     self.number
                 ),
             };
-            (self.sound_bytes, self.unended) = (self.sound_bytes + self.line.len() as u64, !ended);
+            (self.good_bytes, self.lacks_newline) =
+                (self.good_bytes + self.line.len() as u64, !ended);
             if value.is_some() {
                 return Ok(value);
             }
@@ -179,6 +186,17 @@ impl Header {
             title: String::new(),
         }
     }
+}
+
+/// The type of a well-formed entry that this release does not have, delegated or not.
+fn unknown_type(line: &[u8]) -> Option<String> {
+    let mut entry = &serde_json::from_slice::<Value>(line).ok()?;
+    while entry["type"] == "delegated" {
+        entry = &entry["event"];
+    }
+    let kind = entry["type"].as_str().filter(|kind| *kind != "session")?;
+    let error = Event::deserialize(json!({"type": kind})).err()?;
+    (error.to_string().starts_with("unknown variant")).then(|| kind.to_owned())
 }
 
 /// Pieces of a reply and its calls are all in the `Reply` that follows them.

@@ -14,87 +14,96 @@ use anyhow::Context;
 
 pub(crate) use self::log::{Entry, Header};
 use self::log::{Reader, Writer};
-pub(crate) use self::store::{Scope, Slot};
+pub(crate) use self::store::{Scope, SessionPath};
 use crate::agent::history::History;
-use crate::event::Sink;
+use crate::event::Events;
 use crate::failure::{Code, Failure};
 use crate::lock::lock;
 use crate::text;
 
-/// A session that this process alone is writing.
-pub(crate) struct Session {
-    pub id: String,
+/// A conversation that is stored in a file as it goes. While this value lasts, no other can open it.
+pub struct Session {
+    pub(crate) id: String,
     writer: Arc<Mutex<Writer>>,
 }
 
 impl Session {
-    /// Creates or continues the session in `slot`, and gives its history so far.
-    pub fn open(slot: Slot, folder: &Path) -> Result<(Self, History), Failure> {
+    /// Creates or continues the session in the file `path`, and gives its history so far.
+    pub fn open(path: impl AsRef<Path>) -> Result<(Self, History), Failure> {
+        let path = path.as_ref().to_owned();
+        let id = path.file_stem().unwrap_or_default().display().to_string();
+        let folder = std::env::current_dir().unwrap_or_default();
+        Self::open_at(SessionPath { id, path }, &folder)
+    }
+
+    /// A new session records `folder` as the one that it began in.
+    pub(crate) fn open_at(place: SessionPath, folder: &Path) -> Result<(Self, History), Failure> {
         let opened = || -> anyhow::Result<(Writer, History)> {
-            let mut file = slot.lock()?;
+            let mut file = place.lock()?;
             let mut reader = Reader::new(&file);
             let header = reader
                 .header()?
                 .is_none()
-                .then(|| Header::new(&slot.id, folder));
+                .then(|| Header::new(&place.id, folder));
             let history = fold(&mut reader)?;
             let Reader {
-                sound_bytes,
-                unended,
+                good_bytes,
+                lacks_newline,
                 ..
             } = reader;
-            if file.metadata()?.len() > sound_bytes {
-                file.set_len(sound_bytes)?;
+            if file.metadata()?.len() > good_bytes {
+                file.set_len(good_bytes)?;
             }
-            if unended {
+            if lacks_newline {
                 file.write_all(b"\n")?;
             }
             Ok((
                 Writer {
                     file,
-                    path: slot.path.clone(),
+                    path: place.path.clone(),
                     header,
                 },
                 history,
             ))
         };
-        let (writer, history) = opened().map_err(|error| unusable(&slot.path, error))?;
+        let (writer, history) = opened().map_err(|error| unusable(&place.path, error))?;
         Ok((
             Self {
-                id: slot.id,
+                id: place.id,
                 writer: Arc::new(Mutex::new(writer)),
             },
             history,
         ))
     }
 
-    /// Stores each event. A run whose steps cannot be stored is halted.
-    pub fn sink(&self) -> Sink {
+    /// The events to run a task with, so that it is stored. Each is written before `events` hears
+    /// of it, so whatever has been shown survives a crash. A task that cannot be stored is halted.
+    pub fn storing(&self, events: &Events) -> Events {
         // Whoever keeps the events of a finished turn must not keep the lock with them.
         let writer = Arc::downgrade(&self.writer);
-        Arc::new(move |event| {
-            let Some(writer) = writer.upgrade() else {
-                return Ok(());
-            };
-            let mut writer = lock(&writer);
-            writer
-                .append(event)
-                .map_err(|error| unusable(&writer.path, error))
+        events.through(move |event, outer| {
+            if let Some(writer) = writer.upgrade() {
+                let mut writer = lock(&writer);
+                if let Err(error) = writer.append(event) {
+                    outer.halt(unusable(&writer.path, error));
+                }
+            }
+            outer.emit(event);
         })
     }
 }
 
 /// The history of a session, for a run that will not add to it.
-pub(crate) fn peek(slot: &Slot) -> Result<History, Failure> {
-    if !slot.path.exists() {
+pub(crate) fn peek(place: &SessionPath) -> Result<History, Failure> {
+    if !place.path.exists() {
         return Ok(History::default());
     }
     let read = || {
-        let mut reader = Reader::new(File::open(&slot.path)?);
+        let mut reader = Reader::new(File::open(&place.path)?);
         reader.header()?;
         fold(&mut reader)
     };
-    read().map_err(|error| unusable(&slot.path, error))
+    read().map_err(|error| unusable(&place.path, error))
 }
 
 fn fold(reader: &mut Reader<impl Read>) -> anyhow::Result<History> {

@@ -44,12 +44,12 @@ impl Scope {
 
 /// A session's id and file, which need not exist.
 #[derive(Clone, Debug)]
-pub(crate) struct Slot {
+pub(crate) struct SessionPath {
     pub id: String,
     pub path: PathBuf,
 }
 
-impl Slot {
+impl SessionPath {
     pub fn named(home: &Home, scope: Scope, name: &str) -> Result<Self, Failure> {
         let illegal = |c: char| c.is_control() || r#"/\@:*?"<>|"#.contains(c);
         if name.trim().is_empty()
@@ -89,14 +89,14 @@ impl Slot {
             .rev()
             .find_map(|scope| Some((scope, id.strip_prefix(scope.prefix())?)));
         let (scope, name) = scoped.unwrap_or((Scope::Cli, id));
-        let slot = Self::named(home, scope, name)?;
-        if !slot.path.exists() {
+        let place = Self::named(home, scope, name)?;
+        if !place.path.exists() {
             return Err(Failure::new(
                 Code::Usage,
                 format!("there is no session `{id}`; see `agent sessions list`"),
             ));
         }
-        Ok(slot)
+        Ok(place)
     }
 
     /// The sessions of `scopes` with the time of their last change, the latest first.
@@ -110,13 +110,13 @@ impl Slot {
             };
             found.extend(files.filter_map(|file| {
                 let file = file.ok()?;
-                let slot = Self::named(
+                let place = Self::named(
                     home,
                     *scope,
                     file.file_name().to_str()?.strip_suffix(EXTENSION)?,
                 )
                 .ok()?;
-                Some((slot, file.metadata().ok()?.modified().ok()?))
+                Some((place, file.metadata().ok()?.modified().ok()?))
             }));
         }
         found.sort_by(|a, b| (b.1, &b.0.id).cmp(&(a.1, &a.0.id)));
@@ -126,10 +126,10 @@ impl Slot {
     /// The command line's latest session that began in `folder`.
     pub fn latest(home: &Home, folder: &Path) -> anyhow::Result<Self> {
         let here = folder.display().to_string();
-        let is_here = |slot: &Self| slot.folder().is_some_and(|folder| folder == here);
+        let is_here = |place: &Self| place.folder().is_some_and(|folder| folder == here);
         let found = Self::all(home, &[Scope::Cli])?
             .into_iter()
-            .map(|(slot, _)| slot)
+            .map(|(place, _)| place)
             .find(is_here);
         let message = "there is no session to continue in this folder; see `agent sessions list`";
         Ok(found.ok_or_else(|| Failure::new(Code::Usage, message))?)
@@ -141,13 +141,15 @@ impl Slot {
 
     /// Read from a log of any version, so that `--continue` never passes over a newer one in silence.
     fn folder(&self) -> Option<String> {
-        let label = Reader::new(File::open(&self.path).ok()?).label().ok()??;
-        Some(label.folder.as_str()?.to_owned())
+        let header = Reader::new(File::open(&self.path).ok()?)
+            .any_header()
+            .ok()??;
+        Some(header.folder.as_str()?.to_owned())
     }
 
     pub fn is_newer(&self) -> bool {
-        let label = File::open(&self.path).map(|file| Reader::new(file).label());
-        matches!(label, Ok(Ok(Some(label))) if label.is_newer())
+        let header = File::open(&self.path).map(|file| Reader::new(file).any_header());
+        matches!(header, Ok(Ok(Some(header))) if header.is_newer())
     }
 
     pub fn remove(&self) -> anyhow::Result<()> {

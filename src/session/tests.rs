@@ -6,16 +6,14 @@ use fastrand::Rng;
 use serde_json::json;
 
 use super::*;
-use crate::agent::fit::Fit;
-use crate::agent::{Agent, Brain};
-use crate::event::{Compaction, Event, Events};
+use crate::agent::config::Agent;
+use crate::agent::run::Run;
+use crate::event::{Compaction, Event};
 use crate::home::Home;
 use crate::message::{Message, Reply, ToolCall};
 use crate::model::{Model, Request};
-use crate::protocol::Choice;
 use crate::text::fuzz_rounds;
 use crate::tool::calculator::Calculator;
-use crate::tool::toolbox::Toolbox;
 
 /// Replies at random, and panics at a history that a strict endpoint would refuse.
 struct Strict(Mutex<Rng>);
@@ -74,17 +72,20 @@ async fn a_log_cut_at_any_byte_and_compacted_at_any_point_can_go_on() {
     let mut compactions = 0;
     for seed in 0..fuzz_rounds(12) as u64 {
         let mut random = Rng::with_seed(seed);
-        let slot = Slot::named(&home, Scope::Cli, &seed.to_string()).unwrap();
-        let model = Arc::new(Strict(Mutex::new(random.fork())));
-        let brain = Brain::new(model, Choice::Native, Fit::new(Some(1500), None));
-        let agent = Agent::of(brain, Toolbox::default()).tool(Calculator::new());
-        let agent = agent.max_steps(5);
+        let place = SessionPath::named(&home, Scope::Cli, &seed.to_string()).unwrap();
+        let agent = Agent::builder(Strict(Mutex::new(random.fork()))).tool(Calculator::new());
+        let agent = agent
+            .context_window(1500)
+            .max_steps(5)
+            .build()
+            .await
+            .unwrap();
         for turn in 0..6 {
-            let (session, mut history) = Session::open(slot.clone(), scratch.path()).unwrap();
-            let events = Events::default().with_sink(session.sink());
+            let (session, mut history) = Session::open_at(place.clone(), scratch.path()).unwrap();
+            let events = session.storing(&Events::default());
             match random.u8(..4) {
                 _ if history.messages().is_empty() => {}
-                0 => drop(agent.compact(&mut history, &events).await),
+                0 => drop(Run::new(&agent, &mut history, &events).compact_now().await),
                 1 => {
                     let event = Event::Compaction(Compaction {
                         replaced: random.usize(..history.messages().len() + 2),
@@ -99,17 +100,20 @@ async fn a_log_cut_at_any_byte_and_compacted_at_any_point_can_go_on() {
             }
             let task = format!("task {turn}");
             agent.run(&task, &mut history, &events).await;
+            if history.is_unfinished() {
+                agent.resume(&mut history, &events).await;
+            }
             assert!(history.messages().contains(&Message::User(task)), "{seed}");
             drop(session);
-            let stored = peek(&slot).unwrap();
+            let stored = peek(&place).unwrap();
             assert_eq!(stored.messages(), history.messages(), "{seed}");
 
-            let log = fs::read(&slot.path).unwrap();
+            let log = fs::read(&place.path).unwrap();
             let is_compaction = |entry: &&Entry| matches!(entry.event, Event::Compaction(_));
-            let record = Record::read(&slot.path).unwrap();
+            let record = Record::read(&place.path).unwrap();
             compactions += record.entries.iter().filter(is_compaction).count();
             let reach = [1, 600, log.len()][random.usize(..3)].min(log.len());
-            fs::write(&slot.path, &log[..log.len() - random.usize(..=reach)]).unwrap();
+            fs::write(&place.path, &log[..log.len() - random.usize(..=reach)]).unwrap();
         }
     }
     assert!(compactions > 0);
@@ -119,21 +123,21 @@ async fn a_log_cut_at_any_byte_and_compacted_at_any_point_can_go_on() {
 fn every_cut_keeps_the_whole_lines_and_takes_the_next() {
     let log = include_bytes!("../../tests/fixtures/session-v1.jsonl");
     let scratch = tempfile::tempdir().unwrap();
-    let slot = Slot::named(&Home::under(scratch.path()), Scope::Cli, "cut").unwrap();
-    fs::create_dir(slot.path.parent().unwrap()).unwrap();
+    let place = SessionPath::named(&Home::under(scratch.path()), Scope::Cli, "cut").unwrap();
+    fs::create_dir(place.path.parent().unwrap()).unwrap();
     let whole = Record::parse(str::from_utf8(log).unwrap()).unwrap().entries;
     let events = |entries: &[Entry]| Vec::from_iter(entries.iter().map(|e| e.event.clone()));
     // As far as the third entry, which takes in the header and a character of several bytes.
     for cut in 0..450 {
-        fs::write(&slot.path, &log[..cut]).unwrap();
-        let (session, _) = Session::open(slot.clone(), scratch.path()).unwrap();
-        session.sink()(&whole[0].event).unwrap();
+        fs::write(&place.path, &log[..cut]).unwrap();
+        let (session, _) = Session::open_at(place.clone(), scratch.path()).unwrap();
+        session.storing(&Events::default()).emit(&whole[0].event);
 
         // A line that lacks only its end is whole.
         let lines = log[..=cut].iter().filter(|byte| **byte == b'\n').count();
         let mut expected = events(&whole[..lines.saturating_sub(1)]);
         expected.push(whole[0].event.clone());
-        let found = Record::read(&slot.path).unwrap().entries;
+        let found = Record::read(&place.path).unwrap().entries;
         assert_eq!(events(&found), expected, "cut at {cut}");
     }
 }

@@ -24,7 +24,7 @@ use crate::home::Home;
 use crate::mcp::{self, ServerConfig, Slot};
 use crate::permission::hosts::Hosts;
 use crate::permission::paths::Folder;
-use crate::permission::{Pattern, Policy};
+use crate::permission::{Policy, patterns};
 use crate::process::Environment;
 use crate::{secret, text};
 
@@ -152,14 +152,6 @@ impl Settings {
             .to_owned()
     }
 
-    /// The profiles that can be delegated to, each with its name and description.
-    pub fn team(&self) -> impl Iterator<Item = (&str, &str, &ProfileSettings)> {
-        let profiles = self.options.profiles.iter();
-        profiles.filter_map(|(name, profile)| {
-            Some((name.as_str(), profile.description.as_deref()?, profile))
-        })
-    }
-
     pub fn policy(&self) -> anyhow::Result<Policy> {
         Ok(Policy {
             allow: patterns(&self.options.allow)?,
@@ -183,10 +175,16 @@ impl Settings {
     /// The working folder, in which no tool may rewrite a file that settings came from.
     pub fn workplace(&self) -> anyhow::Result<Folder> {
         let mut folder = Folder::new(&self.folder, &self.home)?;
-        for path in self.options.mcp_config.iter().chain(&self.named_config) {
-            folder.protect(&std::path::absolute(path)?);
+        for path in self.named_files()? {
+            folder.protect(&path);
         }
         Ok(folder)
+    }
+
+    /// The files of settings that the user named.
+    pub fn named_files(&self) -> std::io::Result<Vec<PathBuf>> {
+        let files = self.options.mcp_config.iter().chain(&self.named_config);
+        files.map(std::path::absolute).collect()
     }
 
     pub fn limits(&self) -> Limits {
@@ -302,15 +300,6 @@ fn with_flags(layers: &mut Layers, flags: Options) -> anyhow::Result<Options> {
 fn is_among(file: &Path, named: &[PathBuf]) -> bool {
     let file = file.canonicalize().ok();
     named.iter().any(|path| path.canonicalize().ok() == file)
-}
-
-/// No tool's name has a comma, so outside braces one can only part two patterns.
-fn patterns(globs: &[String]) -> anyhow::Result<Vec<Pattern>> {
-    let each = globs
-        .iter()
-        .flat_map(|glob| glob.split(|c| c == ',' && !glob.contains('{')));
-    each.map(|glob| glob.parse().context("--allow or --deny"))
-        .collect()
 }
 
 fn key_names() -> impl Iterator<Item = &'static str> {

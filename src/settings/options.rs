@@ -11,7 +11,7 @@ use serde::de::{self, MapAccess, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use crate::protocol::Choice;
+use crate::protocol::choice::ProtocolChoice;
 use crate::tool::program::ProgramSettings;
 use crate::tool::web::SearchSettings;
 
@@ -30,7 +30,7 @@ pub(crate) struct Options {
     pub provider: Option<String>,
     /// How tools are put to the model; auto is native, then json if that is refused [default: auto]
     #[arg(long, ignore_case = true, help_heading = "Model")]
-    pub protocol: Option<Choice>,
+    pub protocol: Option<ProtocolChoice>,
     /// Sampling temperature
     #[arg(long, value_name = "NUMBER", value_parser = temperature, help_heading = "Model")]
     pub temperature: Option<f64>,

@@ -1,4 +1,4 @@
-//! Checking a call's arguments against the tool's schema, mending what has only one meaning.
+//! Checking a call's arguments against the tool's schema, and converting those that can mean only one thing.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::ToolSpec;
 use crate::lock::lock;
+use crate::prompt;
 use crate::text::brief;
 
 const MOST_FAULTS: usize = 5;
@@ -28,7 +29,7 @@ impl Checker {
         }
         match faults(&validator, &arguments) {
             None => Ok(arguments),
-            Some(faults) => Err(format!("wrong arguments: {faults}. {}", usage(spec))),
+            Some(faults) => Err(wrong_call(&format!("wrong arguments: {faults}"), spec)),
         }
     }
 
@@ -60,21 +61,12 @@ pub(crate) fn faults(validator: &Validator, value: &Value) -> Option<String> {
     Some(faults.collect::<Vec<_>>().join("; ")).filter(|faults| !faults.is_empty())
 }
 
-pub(super) fn usage(spec: &ToolSpec) -> String {
-    let names = spec.parameters["properties"]
-        .as_object()
-        .into_iter()
-        .flat_map(|properties| properties.keys());
-    let marked = names.map(
-        |name| match spec.required_names().any(|required| required == name) {
-            true => format!("\"{name}\""),
-            false => format!("\"{name}\" (optional)"),
-        },
-    );
-    match marked.collect::<Vec<_>>().join(", ") {
-        names if names.is_empty() => format!("Call {} again, with no arguments.", spec.name),
-        names => format!("Call {} again with: {names}.", spec.name),
-    }
+/// What the model is told of a call with this `fault`.
+pub(super) fn wrong_call(fault: &str, spec: &ToolSpec) -> String {
+    let arguments = spec
+        .arguments()
+        .map(|(name, _)| (name, spec.requires(name)));
+    prompt::wrong_call(fault, &spec.name, &Vec::from_iter(arguments))
 }
 
 /// Recursion is bounded by the depth of `value`, which the JSON parser bounds.

@@ -1,6 +1,6 @@
 //! What a running call knows of its task.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -8,6 +8,8 @@ use tokio::time::Instant;
 
 use super::page::PAGE_CHARS;
 use crate::event::{Event, Events};
+use crate::image::Image;
+use crate::lock::lock;
 use crate::permission::hosts::Hosts;
 use crate::undo::Journal;
 
@@ -22,6 +24,7 @@ pub struct Context {
     /// How long a call may go without ending or reporting progress.
     pub(crate) timeout: Duration,
     call_id: String,
+    pub(super) images: Arc<Mutex<Vec<Image>>>,
     /// `None` while the call keeps its own time.
     deadline: Arc<watch::Sender<Option<Instant>>>,
 }
@@ -35,6 +38,7 @@ impl Default for Context {
             page_chars: PAGE_CHARS,
             timeout: Self::TIMEOUT,
             call_id: String::new(),
+            images: Arc::default(),
             deadline: Arc::new(watch::Sender::new(None)),
         }
     }
@@ -53,6 +57,11 @@ impl Context {
         });
     }
 
+    /// Adds an image to the call's result, for the model to look at.
+    pub fn attach(&self, image: Image) {
+        lock(&self.images).push(image);
+    }
+
     /// Awaits `work` that has a limit of its own, with the call's timeout suspended.
     pub(crate) async fn untimed<T>(&self, work: impl Future<Output = T>) -> T {
         self.deadline.send_replace(None);
@@ -66,6 +75,7 @@ impl Context {
         let deadline = Arc::new(watch::Sender::new(self.fresh_deadline()));
         Self {
             call_id: id.to_owned(),
+            images: Arc::default(),
             deadline,
             ..self.clone()
         }

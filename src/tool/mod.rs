@@ -4,11 +4,12 @@ pub(crate) mod arguments;
 pub(crate) mod calculator;
 pub(crate) mod clock;
 mod context;
-pub(crate) mod desk;
 pub(crate) mod files;
+pub(crate) mod find_tools;
 pub(crate) mod notes;
 pub(crate) mod page;
 pub(crate) mod program;
+pub(crate) mod read_more;
 pub(crate) mod shell;
 pub(crate) mod toolbox;
 pub(crate) mod web;
@@ -33,6 +34,35 @@ pub trait Tool: Send + Sync {
     /// An error goes back to the model, and the run goes on. The future is dropped when the
     /// call times out or the run ends, and should then leave nothing running.
     async fn call(&self, arguments: Value, context: &Context) -> anyhow::Result<String>;
+}
+
+/// A tool made of a function from its arguments to its result.
+pub struct FnTool<F>(ToolSpec, F);
+
+impl<F, R> FnTool<F>
+where
+    F: Fn(Value) -> R + Send + Sync,
+    R: Future<Output = anyhow::Result<String>> + Send,
+{
+    /// The tool that `spec` describes and `function` carries out.
+    pub fn new(spec: ToolSpec, function: F) -> Self {
+        Self(spec, function)
+    }
+}
+
+#[async_trait]
+impl<F, R> Tool for FnTool<F>
+where
+    F: Fn(Value) -> R + Send + Sync,
+    R: Future<Output = anyhow::Result<String>> + Send,
+{
+    fn spec(&self) -> &ToolSpec {
+        &self.0
+    }
+
+    async fn call(&self, arguments: Value, _: &Context) -> anyhow::Result<String> {
+        self.1(arguments).await
+    }
 }
 
 /// A tool's name, purpose, arguments and effect.
@@ -109,6 +139,18 @@ impl ToolSpec {
     /// What the tool adds to every request.
     pub(crate) fn bytes(&self) -> usize {
         serde_json::to_vec(self).map_or(0, |json| json.len())
+    }
+
+    /// The name and schema of each argument.
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let properties = self.parameters["properties"].as_object().into_iter();
+        properties
+            .flatten()
+            .map(|(name, schema)| (name.as_str(), schema))
+    }
+
+    pub(crate) fn requires(&self, name: &str) -> bool {
+        self.required_names().any(|required| required == name)
     }
 
     pub(crate) fn required_names(&self) -> impl Iterator<Item = &str> {

@@ -3,9 +3,11 @@
 mod prompt;
 
 use self::prompt::Prompt;
-use super::runner::{Conversation, Resume, Runner, Turn};
+use super::runner::{Conversation, Runner, SessionFlags, Turn};
 use super::signals::{SIGINT, Signals};
 use super::{tools, undo};
+use crate::agent::run::Run;
+use crate::event::Events;
 use crate::failure::{Code, Failure};
 use crate::message::Usage;
 use crate::model::retry::RateLimiter;
@@ -37,10 +39,10 @@ struct Chat<'a> {
     undoable: u32,
 }
 
-pub(crate) async fn run(resume: &Resume, settings: &Settings) -> Result<(), Failure> {
+pub(crate) async fn run(session: &SessionFlags, settings: &Settings) -> Result<(), Failure> {
     let starting = async {
         let (mut signals, warnings) = (Signals::listen()?, output::warnings());
-        let conversation = Conversation::resume(settings, resume)?;
+        let conversation = Conversation::chosen(settings, session)?;
         let runner = Runner::start(
             settings,
             approve::user(settings),
@@ -65,13 +67,13 @@ pub(crate) async fn run(resume: &Resume, settings: &Settings) -> Result<(), Fail
         usage: Usage::default(),
         undoable: 0,
     };
-    let ended = chat.hold(prompt).await;
+    let ended = chat.converse(prompt).await;
     runner.shutdown().await;
     ended
 }
 
 impl Chat<'_> {
-    async fn hold(mut self, prompt: Prompt) -> Result<(), Failure> {
+    async fn converse(mut self, prompt: Prompt) -> Result<(), Failure> {
         if self.attended && !self.settings.quiet {
             let earlier = match self.conversation.history.messages().len() {
                 0 => String::new(),
@@ -86,7 +88,7 @@ impl Chat<'_> {
             let done = match line.trim() {
                 "" => continue,
                 "/exit" | "/quit" => break,
-                command if is_command(command) => self.obey(command).await,
+                command if is_command(command) => self.run_command(command).await,
                 text => self.turn(text).await,
             };
             match done {
@@ -126,7 +128,7 @@ impl Chat<'_> {
         view.finish(&outcome)
     }
 
-    async fn obey(&mut self, command: &str) -> Result<(), Failure> {
+    async fn run_command(&mut self, command: &str) -> Result<(), Failure> {
         match command {
             "/help" => output::note(HELP),
             "/clear" => {
@@ -137,11 +139,10 @@ impl Chat<'_> {
                 output::note("There is too little to summarise.")
             }
             "/compact" => self.compact().await?,
-            "/tools" => output::note(
-                tools::table(&tools::offered(&self.runner.agent.toolbox, self.settings)).trim_end(),
-            ),
+            "/tools" => output::note(tools::table(&tools::offered(&self.runner.agent)).trim_end()),
             "/usage" => {
-                let window = self.runner.agent.brain.fit().window;
+                let (agent, history) = (&self.runner.agent, &mut self.conversation.history);
+                let window = Run::new(agent, history, &Events::default()).window().tokens;
                 output::note(&format!(
                     "{}, {}. The conversation holds about {} tokens{}.",
                     counted(self.steps, "step"),
@@ -173,11 +174,8 @@ impl Chat<'_> {
         let (view, before) = (View::new(self.settings), self.conversation.history.tokens());
         let events = self.conversation.storing(&view.events());
         view.waiting("summarising");
-        let compacting = self
-            .runner
-            .agent
-            .compact(&mut self.conversation.history, &events);
-        let compacted = self.signals.unless(compacting).await;
+        let run = Run::new(&self.runner.agent, &mut self.conversation.history, &events);
+        let compacted = self.signals.unless(run.compact_now()).await;
         view.settle()?;
         self.usage += compacted??;
         output::note(&format!(

@@ -7,20 +7,19 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use self::recording::{Recorded, Results, Speaker};
-use super::kit::Kit;
+use self::recording::{RecordedModel, Results};
 use super::sessions;
+use super::setup::{Setup, no_model};
 use super::signals::Signals;
-use crate::agent::fit::Fit;
+use crate::agent::config::{Agent, Profile, SharedModel};
 use crate::agent::history::History;
-use crate::agent::{Agent, Brain, Task};
+use crate::agent::run::Run;
 use crate::event::{Event, Events, Outcome};
 use crate::failure::{Code, Failure};
 use crate::lock::lock;
 use crate::model::replay::Replay;
 use crate::output::view::View;
 use crate::output::{self, approve};
-use crate::protocol::Choice;
 use crate::settings::Settings;
 use crate::text::counted;
 use crate::undo::Journal;
@@ -35,11 +34,12 @@ pub(crate) async fn run(name: &str, settings: &Settings) -> Result<(), Failure> 
 async fn replay(name: &str, settings: &Settings, view: &View) -> Result<Outcome, Failure> {
     let (mut signals, events, began) = (Signals::listen()?, view.events(), Instant::now());
     let record = sessions::find(&settings.home, name)?;
-    let kit = Kit::built_in(settings, approve::user(settings)).map_err(Failure::settings)?;
-    let kit = signals
-        .unless(kit.with_own(settings, false, &events))
-        .await?
+    let setup = Setup::new(settings, no_model(), approve::user(settings), &events)
+        .and_then(|setup| setup.programs()?.servers()?.profiles(|_, _| no_model()))
         .map_err(Failure::settings)?;
+    let mut agent = signals.unless(setup.build()).await??;
+    // The recording has an end of its own.
+    agent.limits.max_steps = settings.options.max_steps.map_or(u32::MAX, Into::into);
     if !settings.quiet {
         output::note(&format!(
             "This is a replay of {}: the replies are recorded, and the tools really run.",
@@ -52,26 +52,13 @@ async fn replay(name: &str, settings: &Settings, view: &View) -> Result<Outcome,
         Code::Usage,
         format!("{name} holds no task to replay"),
     ));
-    for Recorded {
-        task,
-        notes,
-        speakers,
-        results,
-    } in recording::tasks(&record.entries)
-    {
-        let agent = cast(&kit, settings, speakers)?;
-        let events = comparing(&events, results, differences.clone());
-        let task = Task {
-            text: task,
-            notes,
-            hosts: kit.hosts.clone(),
-            journal: journal.clone(),
-            began: Some(began),
-        };
+    for recorded in recording::tasks(&record.entries) {
+        let agent = with_recorded_models(&agent, recorded.models);
+        let events = comparing(&events, recorded.results, differences.clone());
+        let mut run = Run::new(&agent, &mut history, &events);
+        (run.journal, run.began) = (journal.clone(), began);
         let steps = outcome.steps;
-        outcome = signals
-            .halting(&events, agent.perform(task, &mut history, &events))
-            .await;
+        outcome = signals.halting(&events, run.start(recorded.task)).await;
         outcome.steps += steps;
         // Only the recording's own failures are passed over, as its conversation went on after them.
         if outcome.failure.as_ref().is_some_and(|failure| {
@@ -83,7 +70,7 @@ async fn replay(name: &str, settings: &Settings, view: &View) -> Result<Outcome,
             break;
         }
     }
-    kit.servers.shutdown().await;
+    agent.shutdown().await;
     let differences = differences.load(Relaxed);
     if differences > 0 && outcome.failure.is_none() {
         let message = format!(
@@ -95,35 +82,25 @@ async fn replay(name: &str, settings: &Settings, view: &View) -> Result<Outcome,
     Ok(outcome)
 }
 
-/// An agent whose models say what the recorded ones said.
-fn cast(
-    kit: &Kit,
-    settings: &Settings,
-    speakers: HashMap<Option<String>, Speaker>,
-) -> Result<Agent, Failure> {
-    let brain = |Speaker { window, replies }| {
-        Brain::new(
-            Arc::new(Replay::new(replies)),
-            Choice::Native,
-            Fit::of_replay(window),
-        )
+fn with_recorded_models(
+    agent: &Agent,
+    mut models: HashMap<Option<String>, RecordedModel>,
+) -> Agent {
+    let mut model_of = |profile: Option<&String>| {
+        let recorded = models.remove(&profile.cloned()).unwrap_or_default();
+        let mut model = SharedModel::new(Arc::new(Replay::new(recorded.replies)));
+        (model.window.tokens, model.window.never_full) = (recorded.window, true);
+        model
     };
-    let brains: HashMap<_, _> = speakers
-        .into_iter()
-        .map(|(profile, speaker)| (profile, brain(speaker)))
-        .collect();
-    let of = |profile: Option<&str>| {
-        brains
-            .get(&profile.map(str::to_owned))
-            .cloned()
-            .unwrap_or_else(|| brain(Speaker::default()))
-    };
-    let mut agent = kit
-        .agent(settings, of(None), |name, _| of(Some(name)))
-        .map_err(Failure::settings)?;
-    // The recording has an end of its own.
-    agent.limits.max_steps = settings.options.max_steps.map_or(u32::MAX, Into::into);
-    Ok(agent)
+    let profiles = agent.profiles.iter().map(|profile| Profile {
+        model: model_of(Some(&profile.name)),
+        ..profile.clone()
+    });
+    Agent {
+        profiles: profiles.collect(),
+        model: model_of(None),
+        ..agent.clone()
+    }
 }
 
 fn comparing(events: &Events, results: Results, differences: Arc<AtomicUsize>) -> Events {

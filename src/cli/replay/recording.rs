@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use crate::agent::run::Task;
 use crate::event::Event;
 use crate::failure::{Code, Failure};
 use crate::message::{Reply, ToolResult};
@@ -10,15 +11,14 @@ use crate::tool::page;
 
 #[derive(Default)]
 pub(super) struct Recorded {
-    pub task: String,
-    pub notes: Option<String>,
+    pub task: Task,
     /// By profile; `None` is the agent itself.
-    pub speakers: HashMap<Option<String>, Speaker>,
+    pub models: HashMap<Option<String>, RecordedModel>,
     pub results: Results,
 }
 
 #[derive(Default)]
-pub(super) struct Speaker {
+pub(super) struct RecordedModel {
     pub window: Option<u64>,
     pub replies: Vec<Result<Reply, Failure>>,
 }
@@ -33,21 +33,30 @@ pub(super) fn tasks(entries: &[Entry]) -> Vec<Recorded> {
 }
 
 fn task(entries: &[Entry]) -> Option<Recorded> {
-    let Event::Start { task, notes, .. } = &entries.first()?.event else {
+    let Event::Start {
+        task,
+        images,
+        notes,
+        ..
+    } = &entries.first()?.event
+    else {
         return None;
     };
     let mut recorded = Recorded {
-        task: task.clone(),
-        notes: notes.clone(),
+        task: Task {
+            text: task.clone(),
+            images: images.clone(),
+            notes: notes.clone(),
+        },
         ..Recorded::default()
     };
     for (at, entry) in entries.iter().enumerate() {
-        let speaker = recorded
-            .speakers
+        let model = recorded
+            .models
             .entry(entry.event.profile().map(str::to_owned))
             .or_default();
         match entry.event.innermost() {
-            (Event::Start { window, .. }, _) => speaker.window = *window,
+            (Event::Start { window, .. }, _) => model.window = *window,
             (
                 Event::Reply {
                     reply,
@@ -56,7 +65,7 @@ fn task(entries: &[Entry]) -> Option<Recorded> {
                 },
                 depth,
             ) if !reply.cut => {
-                speaker
+                model
                     .replies
                     .extend(as_far_as_it_ran(reply, depth, &entries[at + 1..]).map(Ok));
             }
@@ -68,14 +77,16 @@ fn task(entries: &[Entry]) -> Option<Recorded> {
                     .or_default()
                     .push_back(result.output.clone());
             }
+            // The task went on after its failure.
+            (Event::Resume { .. }, _) => drop(model.replies.pop_if(|last| last.is_err())),
             (Event::End(outcome), _) if outcome.answer.is_none() => {
-                speaker.replies.extend(outcome.failure.clone().map(Err));
+                model.replies.extend(outcome.failure.clone().map(Err));
             }
             _ => {}
         }
     }
     // Whatever stopped the recorded task has not happened to the replay.
-    if let Some(Err(failure)) = recorded.speakers.get_mut(&None)?.replies.last_mut() {
+    if let Some(Err(failure)) = recorded.models.get_mut(&None)?.replies.last_mut() {
         *failure = Failure::new(
             Code::Other,
             format!("the recorded task ended here without an answer: {failure}"),

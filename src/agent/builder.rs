@@ -1,0 +1,171 @@
+//! Making an agent. The command line makes its own here too.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+
+use super::config::Agent;
+use super::tools;
+use crate::event::Events;
+use crate::failure::Failure;
+use crate::home::Home;
+use crate::mcp::{self, ServerConfig, Servers};
+use crate::model::Model;
+use crate::permission::paths::Folder;
+use crate::permission::{Approvals, Approver, patterns};
+use crate::process::Environment;
+use crate::tool::Tool;
+
+/// Collects the parts of an [`Agent`]. Nothing is checked or started until [`build`](Self::build).
+#[must_use]
+pub struct AgentBuilder {
+    pub(crate) agent: Agent,
+    built_in: bool,
+    allow: Vec<String>,
+    deny: Vec<String>,
+    allow_host: Vec<String>,
+    mcp_servers: Vec<String>,
+    /// Servers that were read from files.
+    pub(crate) mcp_configs: Vec<ServerConfig>,
+    /// Its folder and environment serve the built-in tools as well.
+    pub(crate) mcp: mcp::Options,
+    /// Files that settings came from, which no tool may rewrite.
+    pub(crate) protected: Vec<PathBuf>,
+    pub(crate) user_agent: Option<String>,
+}
+
+impl Agent {
+    /// Starts to build an agent on `model`, such as an [`Endpoint`](crate::Endpoint).
+    pub fn builder(model: impl Model + 'static) -> AgentBuilder {
+        AgentBuilder::from(Self::new(model))
+    }
+}
+
+impl From<Agent> for AgentBuilder {
+    fn from(agent: Agent) -> Self {
+        Self {
+            agent,
+            built_in: false,
+            allow: Vec::new(),
+            deny: Vec::new(),
+            allow_host: Vec::new(),
+            mcp_servers: Vec::new(),
+            mcp_configs: Vec::new(),
+            mcp: mcp::Options {
+                folder: ".".into(),
+                environment: Environment::default(),
+                timeout: Duration::from_secs(60),
+                cache: None,
+                events: Events::default(),
+            },
+            protected: Vec::new(),
+            user_agent: None,
+        }
+    }
+}
+
+impl AgentBuilder {
+    /// Sets instructions, which follow the short default ones.
+    pub fn system(mut self, instructions: impl Into<String>) -> Self {
+        self.agent.system = instructions.into();
+        self
+    }
+
+    /// Sets the folder that tools and servers work in. The default is the current one.
+    pub fn folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.mcp.folder = folder.into();
+        self
+    }
+
+    /// Adds `fetch`, the file tools and the other built-in tools.
+    pub fn built_in_tools(mut self) -> Self {
+        self.built_in = true;
+        self
+    }
+
+    /// Adds a tool of your own.
+    pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
+        self.agent = self.agent.tool(tool);
+        self
+    }
+
+    /// Adds the tools of an MCP server, given as `[NAME=]COMMAND` or `[NAME=]URL`.
+    pub fn mcp_server(mut self, server: impl Into<String>) -> Self {
+        self.mcp_servers.push(server.into());
+        self
+    }
+
+    /// Runs the tools whose names match `glob` without approval.
+    pub fn allow(mut self, glob: impl Into<String>) -> Self {
+        self.allow.push(glob.into());
+        self
+    }
+
+    /// Withdraws the tools whose names match `glob`.
+    pub fn deny(mut self, glob: impl Into<String>) -> Self {
+        self.deny.push(glob.into());
+        self
+    }
+
+    /// Lets `fetch` reach a private address, given as `HOST` or `HOST:PORT`.
+    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
+        self.allow_host.push(host.into());
+        self
+    }
+
+    /// Sets who is asked about a call that needs approval. Without one, such a call does not run.
+    pub fn approver(mut self, approver: impl Approver + 'static) -> Self {
+        self.agent.toolbox.approvals = Arc::new(Approvals::new(approver));
+        self
+    }
+
+    /// Sets the model's context window. Near it, older steps are summarised.
+    pub fn context_window(mut self, tokens: u64) -> Self {
+        self.agent.model.window.tokens = Some(tokens);
+        self
+    }
+
+    /// Sets the most model replies in one task. The default is 50.
+    pub fn max_steps(mut self, steps: u32) -> Self {
+        self.agent.limits.max_steps = steps;
+        self
+    }
+
+    /// Checks the parts, and starts the MCP servers.
+    pub async fn build(self) -> Result<Agent, Failure> {
+        self.start().await.map_err(Failure::settings)
+    }
+
+    async fn start(self) -> anyhow::Result<Agent> {
+        let Self { mut agent, mcp, .. } = self;
+        let toolbox = &mut agent.toolbox;
+        toolbox.policy.allow.extend(patterns(&self.allow)?);
+        toolbox.policy.deny.extend(patterns(&self.deny)?);
+        for host in &self.allow_host {
+            agent.hosts.allow(host).context("--allow-host")?;
+        }
+        if self.built_in {
+            let mut folder = Folder::new(&mcp.folder, &Home::locate()?)?;
+            self.protected.iter().for_each(|path| folder.protect(path));
+            let built_in = tools::built_in(toolbox, folder, &mcp, self.user_agent);
+            toolbox.tools.splice(..0, built_in);
+        }
+        for (at, tool) in toolbox.tools.iter().enumerate() {
+            let name = &tool.spec().name;
+            ensure!(
+                toolbox.tools[..at]
+                    .iter()
+                    .all(|other| other.spec().name != *name),
+                "`{name}` is already the name of a built-in tool or of another; give it a new one"
+            );
+        }
+        let given = self.mcp_servers.iter();
+        let given = given.map(|server| ServerConfig::from_flag(server).context("--mcp"));
+        let mut configs = given.collect::<anyhow::Result<Vec<_>>>()?;
+        configs.extend(self.mcp_configs);
+        agent.servers = Servers::start(configs, mcp).await?;
+        Ok(agent)
+    }
+}

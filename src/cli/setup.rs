@@ -1,0 +1,174 @@
+//! From settings to an agent, through the library's builder.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+
+use super::endpoints;
+use crate::agent::builder::AgentBuilder;
+use crate::agent::config::{Agent, Profile, SharedModel};
+use crate::agent::schema::Schema;
+use crate::event::Events;
+use crate::failure::Failure;
+use crate::lock::lock;
+use crate::mcp;
+use crate::memory::Memory;
+use crate::model::Model;
+use crate::model::replay::Replay;
+use crate::output::approve::Terminal;
+use crate::settings::Settings;
+use crate::text;
+use crate::tool::program::Program;
+use crate::tool::toolbox::nearest_tool;
+use crate::tool::web::WebSearch;
+use crate::tool::{Source, notes};
+
+/// An agent in the making. A command adds the parts that it needs.
+pub(super) struct Setup<'a> {
+    settings: &'a Settings,
+    warnings: &'a Events,
+    pub builder: AgentBuilder,
+    pub memory: Option<Arc<Memory>>,
+}
+
+impl<'a> Setup<'a> {
+    /// The model, the built-in tools, and the user's instructions, permissions and limits.
+    pub fn new(
+        settings: &'a Settings,
+        model: SharedModel,
+        approver: Option<Terminal>,
+        warnings: &'a Events,
+    ) -> anyhow::Result<Self> {
+        let options = &settings.options;
+        let mut agent = Agent::with_model(model);
+        (agent.limits, agent.schema) = (settings.limits(), schema(settings)?);
+        agent.toolbox.policy = settings.policy()?;
+        agent.hosts = settings.hosts()?;
+        let memory = options.memory.enabled.then(|| endpoints::memory(settings));
+        let memory = memory.transpose()?.map(Arc::new);
+        let notes = memory.clone().into_iter().flat_map(notes::tools);
+
+        let mut builder = AgentBuilder::from(agent).system(settings.system());
+        builder.mcp = mcp_options(settings, warnings);
+        builder.protected = settings.named_files()?;
+        builder.user_agent.clone_from(&options.user_agent);
+        if let Some(approver) = approver {
+            builder = builder.approver(approver);
+        }
+        if !options.no_builtin {
+            builder = builder.built_in_tools();
+            if let Some(search) = &options.search {
+                let variable = |name: &str| settings.variables.get(name);
+                builder = builder.tool(WebSearch::new(search, &variable)?);
+            }
+        }
+        builder.agent.toolbox.tools.extend(notes);
+        Ok(Self {
+            settings,
+            warnings,
+            builder,
+            memory,
+        })
+    }
+
+    pub fn programs(mut self) -> anyhow::Result<Self> {
+        let settings = self.settings;
+        for (name, program) in &settings.options.tools {
+            let program = Program::new(name, program, &settings.folder, settings.environment())?;
+            self.builder = self.builder.tool(program);
+        }
+        Ok(self)
+    }
+
+    pub fn servers(mut self) -> anyhow::Result<Self> {
+        self.builder.mcp_configs = self.settings.servers()?;
+        Ok(self)
+    }
+
+    /// The profiles that can be delegated to. `model_of` is given each one's name and its model's.
+    pub fn profiles(
+        mut self,
+        model_of: impl Fn(&str, Option<&str>) -> SharedModel,
+    ) -> anyhow::Result<Self> {
+        let mut profiles = Vec::new();
+        for (name, profile) in &self.settings.options.profiles {
+            let Some(description) = &profile.description else {
+                continue;
+            };
+            let policy = profile.restrictions();
+            profiles.push(Profile {
+                name: name.clone(),
+                description: description.clone(),
+                system: profile.system.clone(),
+                policy: policy.with_context(|| format!("[profiles.{name}]"))?,
+                model: model_of(name, profile.model.as_deref()),
+            });
+        }
+        self.builder.agent.profiles = profiles.into();
+        Ok(self)
+    }
+
+    pub async fn build(self) -> Result<Agent, Failure> {
+        let agent = self.builder.build().await?;
+        warn_of_misspelling(&agent, self.warnings);
+        Ok(agent)
+    }
+}
+
+/// `model`, with what the settings say of every model.
+pub(super) fn model(
+    settings: &Settings,
+    model: Arc<dyn Model>,
+    window: Option<u64>,
+) -> SharedModel {
+    let mut model = SharedModel::new(model);
+    model.window.tokens = window;
+    model.window.reserved = settings.options.max_tokens.map_or(0, u64::from);
+    *lock(&model.protocol) = settings.options.protocol.unwrap_or_default();
+    model
+}
+
+/// For a command that uses the tools and asks no model.
+pub(super) fn no_model() -> SharedModel {
+    SharedModel::new(Arc::new(Replay::new(Vec::new())))
+}
+
+pub(super) fn mcp_options(settings: &Settings, warnings: &Events) -> mcp::Options {
+    mcp::Options {
+        folder: settings.folder.clone(),
+        environment: settings.environment(),
+        timeout: settings.mcp_timeout(),
+        cache: None,
+        events: warnings.clone(),
+    }
+}
+
+fn schema(settings: &Settings) -> anyhow::Result<Option<Arc<Schema>>> {
+    let Some(path) = &settings.options.schema else {
+        return Ok(None);
+    };
+    let schema = text::decode(&text::read_settings(path)?).and_then(|text| Schema::parse(&text));
+    let schema = schema.with_context(|| format!("--schema {}", path.display()))?;
+    Ok(Some(Arc::new(schema)))
+}
+
+/// A `--deny` that matches nothing would protect nothing, in silence.
+fn warn_of_misspelling(agent: &Agent, warnings: &Events) {
+    const SOMETIMES_OFFERED: [&str; 5] = ["shell", "web_search", "remember", "recall", "delegate"];
+    if agent.toolbox.policy.deny.is_empty() {
+        return;
+    }
+    let tools = [agent.toolbox.tools.clone(), agent.servers.tools()].concat();
+    let names = tools.iter().map(|tool| tool.spec().name.as_str());
+    let names: Vec<&str> = names.chain(SOMETIMES_OFFERED).collect();
+    for pattern in &agent.toolbox.policy.deny {
+        let glob = pattern.as_str();
+        if !names.iter().any(|name| pattern.matches(name))
+            && let Some(near) = nearest_tool(glob, &names)
+        {
+            warnings.warn(format!(
+                "--deny {glob} matches no tool; did you mean {near}?"
+            ));
+        }
+    }
+}
