@@ -166,9 +166,19 @@ pub struct Usage {
     pub output_tokens: u64,
     /// The part of the input that the endpoint's prompt cache served.
     pub cached_tokens: u64,
+    /// The part of the input that was written to that cache, which some providers charge more for.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub cache_write_tokens: u64,
+    /// What one request cost in US dollars, if that is known. A sum has none: see `Outcome::cost_usd`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cost_usd: Option<f64>,
     /// Some of the count is ours, because the endpoint gave none.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub estimated: bool,
+}
+
+fn is_zero(tokens: &u64) -> bool {
+    *tokens == 0
 }
 
 impl Usage {
@@ -183,6 +193,9 @@ impl std::ops::AddAssign for Usage {
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
         self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+        self.cache_write_tokens = self
+            .cache_write_tokens
+            .saturating_add(other.cache_write_tokens);
         self.estimated = self.estimated || other.estimated;
     }
 }

@@ -45,6 +45,10 @@ pub(crate) struct Turn {
     pub images: Vec<Image>,
     /// Follows the instructions of the settings.
     pub system: Option<String>,
+    /// Withdraws every tool.
+    pub no_tools: bool,
+    /// Stands in for `--schema`.
+    pub schema: Option<Arc<crate::agent::schema::Schema>>,
     /// The part of the text that the user typed, whose URLs may be fetched even if private.
     pub typed: Option<String>,
     /// When its time began to run, if that was before now.
@@ -140,6 +144,14 @@ impl Runner {
             .for_each(|typed| hosts.open_urls_in(typed));
         let mut agent = self.agent.clone();
         agent.system = input::joined(agent.system, &turn.system.unwrap_or_default());
+        agent.schema = turn.schema.or(agent.schema);
+        if turn.no_tools {
+            agent.toolbox.policy.deny.extend(
+                crate::permission::patterns(&["*".to_owned()])
+                    .into_iter()
+                    .flatten(),
+            );
+        }
         let mut run = Run::new(&agent, &mut conversation.history, &events);
         (run.hosts, run.journal, run.began) = (hosts.clone(), journal, began);
         let images = turn.images;

@@ -20,6 +20,6 @@ mod stdio;
 mod wire;
 
 pub(crate) use self::config::{Options, ServerConfig};
-pub(crate) use self::config_file::{VariableUse as Slot, parse_config};
+pub(crate) use self::config_file::{VariableUse, parse_config};
 pub(crate) use self::serve::serve;
 pub(crate) use self::servers::Servers;

@@ -61,7 +61,6 @@ impl Model for Endpoint {
     }
 }
 
-#[allow(dead_code, reason = "the crate root does not export it yet")]
 impl Endpoint {
     /// The model named `model` at `base_url`, such as `https://api.deepseek.com`. `key` is empty
     /// for a server that needs none, and `model` may be for a provider that has a default.

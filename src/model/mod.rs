@@ -36,6 +36,11 @@ pub trait Model: Send + Sync {
 
     /// The next reply, whole. Pieces of it may be shown early through [`Events::text`].
     async fn reply(&self, request: Request<'_>, events: &Events) -> Result<Reply, Failure>;
+
+    /// How many parameters the model has, where that can be learnt. Small models get more guidance.
+    async fn parameter_count(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// Everything that a model is given for one reply.

@@ -53,3 +53,36 @@ impl Draft<'_> {
         fields
     }
 }
+
+/// Which wire API to speak.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    clap::ValueEnum,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ApiChoice {
+    #[default]
+    Auto,
+    Chat,
+    Responses,
+    Messages,
+}
+
+/// How much a model is asked to think.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Effort {
+    Off,
+    Low,
+    Medium,
+    High,
+}

@@ -2,7 +2,6 @@
 
 mod layers;
 mod options;
-mod provider;
 mod target;
 pub(crate) mod trust;
 mod variables;
@@ -15,13 +14,13 @@ use serde_json::json;
 
 use self::layers::{Layers, Origin, given, of_toml};
 pub(crate) use self::options::{Format, Options, Place, ProfileSettings};
-use self::provider::PROVIDERS;
 pub(crate) use self::target::Target;
 use self::trust::{AGENT_TOML, DOTENV, MCP_JSON};
 use self::variables::{Variables, of_environment};
 use crate::agent::budget::Limits;
 use crate::home::Home;
-use crate::mcp::{self, ServerConfig, Slot};
+use crate::mcp::{self, ServerConfig, VariableUse};
+use crate::model::provider::PROVIDERS;
 use crate::permission::hosts::Hosts;
 use crate::permission::paths::Folder;
 use crate::permission::{Policy, patterns};
@@ -234,7 +233,7 @@ impl Settings {
             .map(|flag| ServerConfig::from_flag(flag).context("--mcp"));
         let mut servers = flags.collect::<anyhow::Result<Vec<_>>>()?;
         let mut add = |bytes: &[u8], path: &Path| {
-            let variable = |name: &str, slot: Slot| self.variables.for_server(name, slot);
+            let variable = |name: &str, usage: VariableUse| self.variables.for_server(name, usage);
             let parsed = text::decode(bytes)
                 .and_then(|text| mcp::parse_config(&text, &self.folder, &variable));
             parsed

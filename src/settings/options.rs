@@ -11,6 +11,7 @@ use serde::de::{self, MapAccess, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+use crate::model::wire::{ApiChoice, Effort};
 use crate::protocol::choice::ProtocolChoice;
 use crate::tool::program::ProgramSettings;
 use crate::tool::web::SearchSettings;
@@ -28,6 +29,12 @@ pub(crate) struct Options {
     /// openai, deepseek, azure, anthropic, gemini, openrouter, groq, mistral, qwen, kimi, glm, xai, ollama, llamacpp, lmstudio or vllm
     #[arg(long, value_name = "NAME", help_heading = "Model")]
     pub provider: Option<String>,
+    /// The wire API; auto goes by the host, and by what the endpoint asks for [default: auto]
+    #[arg(long, ignore_case = true, help_heading = "Model")]
+    pub api: Option<ApiChoice>,
+    /// How much the model thinks before it replies [default: the model's own]
+    #[arg(long, ignore_case = true, help_heading = "Model")]
+    pub reasoning: Option<Effort>,
     /// How tools are put to the model; auto is native, then json if that is refused [default: auto]
     #[arg(long, ignore_case = true, help_heading = "Model")]
     pub protocol: Option<ProtocolChoice>,
@@ -114,6 +121,9 @@ pub(crate) struct Options {
     /// Tries of a request after the first [default: 4]
     #[arg(long, value_name = "N", help_heading = "Limits")]
     pub retries: Option<u32>,
+    /// The longest wait that an endpoint may ask for before a retry [default: 120]
+    #[arg(long, value_name = "SECONDS", help_heading = "Limits")]
+    pub max_wait: Option<Seconds>,
     /// The most time for a task
     #[arg(long, value_name = "SECONDS", help_heading = "Limits")]
     pub timeout: Option<Seconds>,

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use anyhow::bail;
 
 use super::layers::Origin;
-use crate::mcp::Slot;
+use crate::mcp::VariableUse;
 
 /// Stands in for `$` while dotenvy reads a line, which would expand it from the environment.
 const DOLLAR: &str = "\u{e024}";
@@ -66,9 +66,9 @@ impl Variables {
     }
 
     /// An untrusted file can give a server its key, but cannot choose what the server is.
-    pub fn for_server(&self, name: &str, slot: Slot) -> anyhow::Result<Option<String>> {
+    pub fn for_server(&self, name: &str, usage: VariableUse) -> anyhow::Result<Option<String>> {
         match self.traced(name) {
-            Some((_, Origin::Dotenv)) if slot == Slot::Address && !self.trusted => {
+            Some((_, Origin::Dotenv)) if usage == VariableUse::Address && !self.trusted => {
                 bail!(
                     "{name} comes from .env, which is not trusted; read it, and run `agent trust`"
                 )
