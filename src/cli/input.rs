@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::event::Events;
 use crate::failure::{Code, Failure};
@@ -20,19 +20,19 @@ pub(super) async fn piped(warnings: &Events) -> Result<String, Failure> {
     if stdin().is_terminal() {
         return Ok(String::new());
     }
-    let (spoke, heard) = tokio::sync::oneshot::channel::<()>();
+    let (began, beginning) = tokio::sync::oneshot::channel::<()>();
     let events = warnings.clone();
     let reading = spawn_blocking(move || {
         let mut input = stdin().lock();
         // An error will come again from the read below.
         let _ = std::io::BufRead::fill_buf(&mut input);
-        drop(spoke);
+        drop(began);
         read(input, "standard input", &events)
     });
-    if tokio::time::timeout(SILENCE, heard).await.is_err() {
+    if tokio::time::timeout(SILENCE, beginning).await.is_err() {
         warnings.warn("waiting for standard input to end; if the task needs none, use --no-stdin");
     }
-    unusable(reading.await)
+    finish(reading).await
 }
 
 pub(super) async fn files(paths: &[PathBuf], warnings: &Events) -> Result<String, Failure> {
@@ -45,13 +45,11 @@ pub(super) async fn files(paths: &[PathBuf], warnings: &Events) -> Result<String
         paths.iter().try_fold(String::new(), |all, path| {
             let name = path.display().to_string();
             let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
-            Ok(joined(
-                all,
-                &format!("File {name}:\n{}", read(file, &name, &events)?),
-            ))
+            let text = read(file, &name, &events)?;
+            Ok(joined(all, &format!("File {name}:\n{text}")))
         })
     });
-    unusable(reading.await)
+    finish(reading).await
 }
 
 /// Two texts with a blank line between them, if there are two.
@@ -68,31 +66,23 @@ fn read(source: impl Read, name: &str, warnings: &Events) -> anyhow::Result<Stri
     let bytes = text::read_limited(source, MOST_MEBIBYTES)
         .with_context(|| format!("cannot read {name}"))?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    let lost = if malformed {
-        text.matches(char::REPLACEMENT_CHARACTER).count()
-    } else {
-        0
-    };
-    ensure!(
-        !(malformed && text.contains('\0')),
-        "{name} is not text; only text can be given to the model"
-    );
-    ensure!(
-        lost <= 4 || lost * 100 < text.len(),
-        "{name} is not UTF-8 text; convert it, as with `iconv -f GBK -t UTF-8`"
-    );
     if malformed {
-        warnings.warn(format!(
-            "{name} is not all UTF-8; {} replaced",
-            text::counted(lost, "character")
-        ));
+        let lost = text.matches(char::REPLACEMENT_CHARACTER).count();
+        ensure!(
+            !text.contains('\0'),
+            "{name} is not text; only text can be given to the model"
+        );
+        ensure!(
+            lost <= 4 || lost * 100 < text.len(),
+            "{name} is not UTF-8 text; convert it, as with `iconv -f GBK -t UTF-8`"
+        );
+        let lost = text::counted(lost, "character");
+        warnings.warn(format!("{name} is not all UTF-8; {lost} replaced"));
     }
     Ok(text.replace("\r\n", "\n").trim_end_matches('\n').to_owned())
 }
 
-fn unusable(
-    read: Result<anyhow::Result<String>, tokio::task::JoinError>,
-) -> Result<String, Failure> {
-    read.unwrap_or_else(|panic| Err(panic.into()))
-        .map_err(|error| Failure::from_error(error, Code::Usage))
+async fn finish<T>(reading: JoinHandle<anyhow::Result<T>>) -> Result<T, Failure> {
+    let read = reading.await.unwrap_or_else(|panic| Err(panic.into()));
+    read.map_err(|error| Failure::from_error(error, Code::Usage))
 }

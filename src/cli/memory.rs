@@ -1,10 +1,8 @@
 //! `agent memory`: the long-term notes, by hand.
 
-use serde::Serialize;
-
 use super::{endpoints, input};
 use crate::failure::{Code, Failure};
-use crate::memory::Memory;
+use crate::memory::{Memory, Note};
 use crate::output::{self, json};
 use crate::settings::{Format, Settings};
 use crate::text::brief;
@@ -30,18 +28,9 @@ pub(crate) enum Action {
     },
 }
 
-#[derive(Serialize)]
-struct Listed {
-    id: i64,
-    created: jiff::Timestamp,
-    text: String,
-}
-
 pub(crate) async fn run(action: Action, settings: &Settings) -> Result<(), Failure> {
-    let (memory, warnings) = (
-        endpoints::memory(settings).map_err(Failure::other)?,
-        output::warnings(),
-    );
+    let memory = endpoints::memory(settings).map_err(Failure::other)?;
+    let warnings = output::warnings();
     match action {
         Action::List { format } => list(&memory, format),
         Action::Add { text } => {
@@ -56,10 +45,8 @@ pub(crate) async fn run(action: Action, settings: &Settings) -> Result<(), Failu
                     "the note is empty; give its text, as in: agent memory add \"I live in Oslo\"",
                 ));
             }
-            output::out(&format!(
-                "{}\n",
-                memory.add(&text, &warnings).await.map_err(Failure::other)?
-            ))
+            let id = memory.add(&text, &warnings).await.map_err(Failure::other)?;
+            output::out(&format!("{id}\n"))
         }
         Action::Forget { ids } => {
             let mut missing = Vec::new();
@@ -68,34 +55,22 @@ pub(crate) async fn run(action: Action, settings: &Settings) -> Result<(), Failu
                     missing.push(id.to_string());
                 }
             }
-            let message = format!(
-                "there is no note {}; see `agent memory list`",
-                missing.join(", ")
-            );
-            missing
-                .is_empty()
-                .then_some(())
-                .ok_or(Failure::new(Code::Usage, message))
+            if missing.is_empty() {
+                return Ok(());
+            }
+            let missing = missing.join(", ");
+            let message = format!("there is no note {missing}; see `agent memory list`");
+            Err(Failure::new(Code::Usage, message))
         }
     }
 }
 
 fn list(memory: &Memory, format: Format) -> Result<(), Failure> {
-    let notes = memory.list().map_err(Failure::other)?.into_iter();
-    let notes: Vec<_> = notes
-        .map(|note| Listed {
-            id: note.id,
-            created: note.created,
-            text: note.text,
-        })
-        .collect();
+    let notes = memory.list().map_err(Failure::other)?;
     let zone = jiff::tz::TimeZone::system();
-    let row = |note: &Listed| {
-        [
-            note.id.to_string(),
-            zone.to_datetime(note.created).date().to_string(),
-            brief(&note.text, usize::MAX),
-        ]
+    let row = |note: &Note| {
+        let date = zone.to_datetime(note.created).date().to_string();
+        [note.id.to_string(), date, brief(&note.text, usize::MAX)]
     };
     output::out(&json::listing(&notes, format, |notes| {
         output::table(&notes.iter().map(row).collect::<Vec<_>>())

@@ -4,7 +4,7 @@ use crate::failure::{Code, Failure};
 use crate::output;
 use crate::settings::Settings;
 use crate::text::counted;
-use crate::undo::{Undone, undo};
+use crate::undo::undo;
 
 pub(crate) fn run(session: Option<&str>, settings: &Settings) -> Result<(), Failure> {
     reporting(session, settings, output::out)
@@ -17,22 +17,14 @@ pub(super) fn reporting(
     report: fn(&str) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let folder = settings.workplace().map_err(Failure::settings)?;
-    let Undone {
-        restored,
-        removed,
-        left,
-    } = undo(&settings.home, &folder, session).map_err(Failure::other)?;
-    let restored = restored.iter().map(|path| format!("restored {path}\n"));
-    let done: String = restored
-        .chain(removed.iter().map(|path| format!("removed {path}\n")))
-        .collect();
+    let undone = undo(&settings.home, &folder, session).map_err(Failure::other)?;
+    let restored = undone.restored.iter().map(|it| format!("restored {it}\n"));
+    let removed = undone.removed.iter().map(|it| format!("removed {it}\n"));
+    let done: String = restored.chain(removed).collect();
     report(&done)?;
-    if !left.is_empty() {
-        let message = format!(
-            "left {} untouched:\n  {}",
-            counted(left.len(), "file"),
-            left.join("\n  ")
-        );
+    if !undone.left.is_empty() {
+        let files = counted(undone.left.len(), "file");
+        let message = format!("left {files} untouched:\n  {}", undone.left.join("\n  "));
         return Err(Failure::new(Code::Other, message));
     }
     if done.is_empty() {

@@ -5,7 +5,7 @@
 
 use rusqlite::{Connection, Result};
 
-use super::{Reach, words};
+use super::terms;
 
 /// A term in this many notes is common.
 const COMMON: i64 = 1000;
@@ -15,16 +15,32 @@ const MAX_TERMS: usize = 128;
 const MAX_RARE_TERMS: usize = 32;
 const MAX_COMMON_TERMS: usize = 6;
 
+/// How closely a note must match.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Matching {
+    /// Only notes that clearly bear on the query, since nobody asked for them.
+    Strict,
+    /// The best there are.
+    Loose,
+}
+
+impl Matching {
+    /// The most notes that a search gives.
+    pub fn most(self) -> usize {
+        if self == Self::Strict { 5 } else { 8 }
+    }
+}
+
 /// The ids of the notes that match `query`, the best first.
-pub(super) fn rank(db: &Connection, query: &str, most: usize, reach: Reach) -> Result<Vec<i64>> {
-    let ids = rank_terms(db, words::telling(query), most, reach)?;
-    if ids.is_empty() && reach == Reach::Wide {
-        return rank_terms(db, words::loose(query), most, reach);
+pub(super) fn rank(db: &Connection, query: &str, matching: Matching) -> Result<Vec<i64>> {
+    let ids = rank_terms(db, terms::keywords(query), matching)?;
+    if ids.is_empty() && matching == Matching::Loose {
+        return rank_terms(db, terms::fallback(query), matching);
     }
     Ok(ids)
 }
 
-fn rank_terms(db: &Connection, terms: Vec<String>, most: usize, reach: Reach) -> Result<Vec<i64>> {
+fn rank_terms(db: &Connection, terms: Vec<String>, matching: Matching) -> Result<Vec<i64>> {
     let (rare, common) = by_rarity(db, terms)?;
     let (any_rare, any_common) = (rare.join(" OR "), common.join(" OR "));
     let mut searches = Vec::new();
@@ -33,11 +49,11 @@ fn rank_terms(db: &Connection, terms: Vec<String>, most: usize, reach: Reach) ->
         (false, true) => searches.push(any_rare),
         (false, false) => searches.push(format!("({any_rare}) AND ({any_rare} OR {any_common})")),
     }
-    // Several common words together are as telling as a rare one.
+    // Several common words together say as much as a rare one.
     if common.len() > 1 {
         searches.push(common.join(" AND "));
     }
-    if reach == Reach::Wide && !common.is_empty() {
+    if matching == Matching::Loose && !common.is_empty() {
         searches.push(any_common);
     }
     let mut best = db.prepare(
@@ -48,16 +64,12 @@ fn rank_terms(db: &Connection, terms: Vec<String>, most: usize, reach: Reach) ->
     )?;
     let mut ids = Vec::new();
     for search in searches {
-        if ids.len() == most {
-            break;
-        }
-        for id in best.query_map((search, CANDIDATES), |row| row.get(0))? {
-            let id = id?;
-            if ids.len() < most && !ids.contains(&id) {
-                ids.push(id);
-            }
+        if ids.len() < matching.most() {
+            let found = best.query_map((search, CANDIDATES), |row| row.get(0))?;
+            ids = terms::distinct([ids, found.collect::<Result<_>>()?].concat());
         }
     }
+    ids.truncate(matching.most());
     Ok(ids)
 }
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use rusqlite::TransactionBehavior::Immediate;
 use rusqlite::{Connection, OptionalExtension, Result, Row};
 
-use super::{Note, words};
+use super::terms;
 use crate::home::{create_private_dir, private_file};
 use crate::lock::lock;
 
@@ -30,6 +30,13 @@ const SCHEMA: &str = "
         vector BLOB NOT NULL,
         PRIMARY KEY (note, model)
     );";
+
+#[derive(serde::Serialize)]
+pub(crate) struct Note {
+    pub id: i64,
+    pub created: Timestamp,
+    pub text: String,
+}
 
 #[derive(Clone)]
 pub(super) struct Store {
@@ -71,18 +78,19 @@ fn connect(path: &Path) -> anyhow::Result<Connection> {
     _ = private_file().write(true).create_new(true).open(path);
     let mut db = Connection::open(path)?;
     db.busy_timeout(Duration::from_secs(30))?;
-    // The default journal is kept too: a write-ahead log would hold on to forgotten text.
+    // A forgotten note is overwritten. WAL mode stays off, since its log would keep the text.
     db.pragma_update(None, "secure_delete", true)?;
     let version =
         |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0));
     if version(&db)? == 0 {
-        let transaction = db.transaction_with_behavior(Immediate)?;
-        // Another process may have got there first.
-        if version(&transaction)? == 0 {
-            transaction.execute_batch(SCHEMA)?;
-            transaction.pragma_update(None, "user_version", VERSION)?;
-        }
-        transaction.commit()?;
+        write(&mut db, |db| {
+            // Another process may have got there first.
+            if version(db)? == 0 {
+                db.execute_batch(SCHEMA)?;
+                db.pragma_update(None, "user_version", VERSION)?;
+            }
+            Ok(())
+        })?;
     }
     let found = version(&db)?;
     ensure!(
@@ -92,30 +100,26 @@ fn connect(path: &Path) -> anyhow::Result<Connection> {
     Ok(db)
 }
 
-pub(super) fn add(db: &mut Connection, text: &str) -> Result<i64> {
+/// Runs `work` in one transaction.
+pub(super) fn write<T>(
+    db: &mut Connection,
+    work: impl FnOnce(&Connection) -> Result<T>,
+) -> Result<T> {
     let transaction = db.transaction_with_behavior(Immediate)?;
-    let id = insert(&transaction, text)?;
-    transaction.commit()?;
-    Ok(id)
+    let output = work(&transaction)?;
+    transaction.commit().map(|()| output)
 }
 
 pub(super) fn insert(db: &Connection, text: &str) -> Result<i64> {
-    let same = db.query_row("SELECT id FROM notes WHERE text = ?", [text], |row| {
-        row.get(0)
-    });
-    if let Some(id) = same.optional()? {
+    let sql = "SELECT id FROM notes WHERE text = ?";
+    if let Some(id) = db.query_row(sql, [text], |row| row.get(0)).optional()? {
         return Ok(id);
     }
-    let now = Timestamp::now().as_second();
-    db.execute(
-        "INSERT INTO notes (text, created) VALUES (?, ?)",
-        (text, now),
-    )?;
+    let sql = "INSERT INTO notes (text, created) VALUES (?, ?)";
+    db.execute(sql, (text, Timestamp::now().as_second()))?;
     let id = db.last_insert_rowid();
-    db.execute(
-        "INSERT INTO words (rowid, terms) VALUES (?, ?)",
-        (id, words::of_note(text)),
-    )?;
+    let sql = "INSERT INTO words (rowid, terms) VALUES (?, ?)";
+    db.execute(sql, (id, terms::of_note(text)))?;
     Ok(id)
 }
 
@@ -129,13 +133,10 @@ pub(super) fn list(db: &Connection) -> Result<Vec<Note>> {
     all.query_map([], note)?.collect()
 }
 
-pub(super) fn forget(db: &mut Connection, id: i64) -> Result<bool> {
-    let transaction = db.transaction_with_behavior(Immediate)?;
-    transaction.execute("DELETE FROM words WHERE rowid = ?", [id])?;
-    transaction.execute("DELETE FROM vectors WHERE note = ?", [id])?;
-    let found = transaction.execute("DELETE FROM notes WHERE id = ?", [id])?;
-    transaction.commit()?;
-    Ok(found > 0)
+pub(super) fn forget(db: &Connection, id: i64) -> Result<bool> {
+    db.execute("DELETE FROM words WHERE rowid = ?", [id])?;
+    db.execute("DELETE FROM vectors WHERE note = ?", [id])?;
+    Ok(db.execute("DELETE FROM notes WHERE id = ?", [id])? > 0)
 }
 
 fn note(row: &Row) -> Result<Note> {

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use tempfile::TempDir;
 
+use super::search::Matching::{Loose, Strict};
 use super::*;
 
 const NOTES: [&str; 10] = [
@@ -23,19 +24,14 @@ const NOTES: [&str; 10] = [
 fn memory_of(notes: impl IntoIterator<Item: AsRef<str>>) -> (Memory, TempDir) {
     let scratch = TempDir::new().unwrap();
     let memory = Memory::open(&Home::under(scratch.path()), None).unwrap();
-    let fill = |db: &mut rusqlite::Connection| {
-        let transaction = db.transaction()?;
-        for note in notes {
-            store::insert(&transaction, note.as_ref())?;
-        }
-        transaction.commit()
-    };
-    memory.store.run(fill).unwrap();
+    let mut notes = notes.into_iter();
+    let fill = |db: &_| notes.try_for_each(|note| store::insert(db, note.as_ref()).map(drop));
+    memory.store.run(|db| store::write(db, fill)).unwrap();
     (memory, scratch)
 }
 
-async fn found(memory: &Memory, query: &str, reach: Reach) -> Vec<String> {
-    let notes = memory.find(query, 8, reach, &Events::default()).await;
+async fn found(memory: &Memory, query: &str, matching: Matching) -> Vec<String> {
+    let notes = memory.find(query, matching, &Events::default()).await;
     notes.unwrap().into_iter().map(|note| note.text).collect()
 }
 
@@ -58,8 +54,12 @@ async fn a_question_finds_its_note_and_no_other() {
         ("オフィス", 8),
         ("пароль", 9),
     ] {
-        for reach in [Reach::Narrow, Reach::Wide] {
-            assert_eq!(found(&memory, query, reach).await, [NOTES[note]], "{query}");
+        for matching in [Strict, Loose] {
+            assert_eq!(
+                found(&memory, query, matching).await,
+                [NOTES[note]],
+                "{query}"
+            );
         }
     }
 }
@@ -83,7 +83,7 @@ async fn a_question_after_a_long_document_is_still_heard() {
     let (memory, _scratch) = memory_of(NOTES);
     let document: String = (0..50_000).map(|n| format!("word{n} ")).collect();
     let task = document + "Which staging host?";
-    assert_eq!(found(&memory, &task, Reach::Narrow).await, [NOTES[0]]);
+    assert_eq!(found(&memory, &task, Strict).await, [NOTES[0]]);
 }
 
 #[tokio::test]
@@ -91,9 +91,9 @@ async fn an_old_note_is_found_under_thousands_that_share_its_words() {
     let crowd = (0..3500).map(|n| format!("server {n} has {}", ["backups", "logs"][n % 2]));
     let old = ["server heron has backups", "server with logs and backups"];
     let (memory, _scratch) = memory_of(old.map(String::from).into_iter().chain(crowd));
-    let by_a_rare_word = found(&memory, "server heron backups", Reach::Wide).await;
+    let by_a_rare_word = found(&memory, "server heron backups", Loose).await;
     assert_eq!(by_a_rare_word[0], old[0]);
-    let by_common_words = found(&memory, "server backups logs", Reach::Wide).await;
+    let by_common_words = found(&memory, "server backups logs", Loose).await;
     assert_eq!(by_common_words[0], old[1]);
 }
 
@@ -106,9 +106,9 @@ async fn no_query_is_taken_for_search_syntax() {
     for _ in 0..300 {
         let picks = (0..random.usize(..8)).filter_map(|_| random.choice(&pieces).copied());
         let jumble: String = picks.collect();
-        let notes = found(&memory, &format!("{jumble} peanuts"), Reach::Wide).await;
+        let notes = found(&memory, &format!("{jumble} peanuts"), Loose).await;
         assert!(notes.contains(&NOTES[1].to_owned()), "{jumble:?}");
-        found(&memory, &jumble, Reach::Wide).await;
+        found(&memory, &jumble, Loose).await;
     }
 }
 
@@ -130,12 +130,12 @@ async fn recall_from_100_000_notes() {
         let notes: Vec<_> = notes.collect();
         let (memory, _scratch) = memory_of(&notes);
         let note = &notes[50];
-        assert_eq!(found(&memory, note, Reach::Wide).await[0], *note);
+        assert_eq!(found(&memory, note, Loose).await[0], *note);
         for words in [2, 8, 30, 1000] {
             let mut times = Vec::new();
             for _ in 0..100 {
                 let (query, start) = (prose(&mut random, words, chinese), Instant::now());
-                found(&memory, &query, Reach::Wide).await;
+                found(&memory, &query, Loose).await;
                 times.push(start.elapsed());
             }
             times.sort();

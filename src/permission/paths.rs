@@ -36,8 +36,8 @@ impl Folder {
         let mut private = vec![root.join(".env"), home.config.join("config.toml")];
         private.extend(home.folders().map(Path::to_owned));
         Ok(Self {
-            private: private.iter().map(|path| place(path)).collect(),
-            protected: SETTINGS.map(|name| place(&root.join(name))).into(),
+            private: private.iter().map(|path| resolve(path)).collect(),
+            protected: SETTINGS.map(|name| resolve(&root.join(name))).into(),
             root,
         })
     }
@@ -48,26 +48,26 @@ impl Folder {
 
     /// Adds a file that must never be written, such as one named by `--config`.
     pub fn protect(&mut self, path: &Path) {
-        self.protected.push(place(path));
+        self.protected.push(resolve(path));
     }
 
     /// Where `path` leads, if that may be read. It need not exist.
     pub fn readable(&self, path: &str) -> anyhow::Result<PathBuf> {
-        Ok(self.enter(path)?.end)
+        Ok(self.check(path)?.target)
     }
 
     /// Where `path` leads, if that may be written. It need not exist.
     pub fn writable(&self, path: &str) -> anyhow::Result<PathBuf> {
-        let route = self.enter(path)?;
+        let resolved = self.check(path)?;
         let is_settings = |path: &Path| {
             within_any(path, &self.protected)
                 || names(path).any(|name| SETTINGS.contains(&name.as_str()))
         };
         ensure!(
-            !route.stops().any(is_settings),
+            !resolved.visited().any(is_settings),
             "{path} is protected: it holds settings that only the user may change"
         );
-        Ok(route.end)
+        Ok(resolved.target)
     }
 
     /// Whether `path`, which has no links in it, must be kept from the model.
@@ -85,16 +85,16 @@ impl Folder {
         names.join("/")
     }
 
-    fn enter(&self, path: &str) -> anyhow::Result<Route> {
+    fn check(&self, path: &str) -> anyhow::Result<Resolved> {
         ensure!(
             path.len() <= MAX_PATH_BYTES && !path.contains(char::is_control),
             "{:?} is not a file name: it is too long or has control characters",
             brief(path, 60)
         );
-        let route = Route::follow(&self.root.join(path))
+        let resolved = Resolved::new(&self.root.join(path))
             .with_context(|| format!("cannot follow {path}"))?;
-        // To a model `~` is the home folder; a folder of that name would be a trap for the user.
-        if !route.end.starts_with(&self.root) || Path::new(path).starts_with("~") {
+        // A model means the home folder by `~`. A folder really named so invites `rm -r ~`.
+        if !resolved.target.starts_with(&self.root) || Path::new(path).starts_with("~") {
             let name = Path::new(path).file_name().and_then(OsStr::to_str);
             let example = name.filter(|name| *name != path).unwrap_or("notes.md");
             bail!(
@@ -102,46 +102,46 @@ impl Folder {
             );
         }
         ensure!(
-            !route.stops().any(|stop| self.is_private(stop)),
+            !resolved.visited().any(|it| self.is_private(it)),
             "{path} is private: .env files and the agent's own folders are never read or written"
         );
-        Ok(route)
+        Ok(resolved)
     }
 }
 
 /// Where a path leads, and the links that it passes through.
 #[derive(Default)]
-struct Route {
-    end: PathBuf,
+struct Resolved {
+    target: PathBuf,
     links: Vec<PathBuf>,
 }
 
-impl Route {
+impl Resolved {
     /// Unlike `canonicalize`, this also follows a path or a link to what does not exist yet.
-    fn follow(path: &Path) -> io::Result<Self> {
-        let mut route = Self::default();
-        route.walk(path)?;
-        Ok(route)
+    fn new(path: &Path) -> io::Result<Self> {
+        let mut resolved = Self::default();
+        resolved.walk(path)?;
+        Ok(resolved)
     }
 
     fn walk(&mut self, path: &Path) -> io::Result<()> {
         for component in path.components() {
             match component {
                 Component::CurDir => {}
-                Component::ParentDir => _ = self.end.pop(),
-                Component::Prefix(_) | Component::RootDir => self.end.push(component),
+                Component::ParentDir => _ = self.target.pop(),
+                Component::Prefix(_) | Component::RootDir => self.target.push(component),
                 Component::Normal(name) => {
-                    self.end.push(name);
-                    if let Ok(target) = fs::read_link(&self.end) {
+                    self.target.push(name);
+                    if let Ok(target) = fs::read_link(&self.target) {
                         if self.links.len() == MAX_LINKS {
                             return Err(io::Error::other("its links form a loop"));
                         }
-                        self.links.push(self.end.clone());
-                        self.end.pop();
+                        self.links.push(self.target.clone());
+                        self.target.pop();
                         self.walk(&target)?;
                     } else if cfg!(windows) {
                         // A file there has several spellings, such as `GIT~1` for `.git`.
-                        self.end = self.end.canonicalize().unwrap_or(self.end.clone());
+                        self.target = self.target.canonicalize().unwrap_or(self.target.clone());
                     }
                 }
             }
@@ -149,16 +149,20 @@ impl Route {
         Ok(())
     }
 
-    fn stops(&self) -> impl Iterator<Item = &Path> {
-        self.links.iter().chain([&self.end]).map(PathBuf::as_path)
+    /// Each link on the way, and the target.
+    fn visited(&self) -> impl Iterator<Item = &Path> {
+        self.links
+            .iter()
+            .chain([&self.target])
+            .map(PathBuf::as_path)
     }
 }
 
 /// Where a guarded path leads. One that leads nowhere is guarded as it is spelt.
-fn place(path: &Path) -> PathBuf {
+fn resolve(path: &Path) -> PathBuf {
     std::path::absolute(path)
-        .and_then(|path| Route::follow(&path))
-        .map_or_else(|_| path.to_owned(), |route| route.end)
+        .and_then(|path| Resolved::new(&path))
+        .map_or_else(|_| path.to_owned(), |resolved| resolved.target)
 }
 
 /// The names in `path` as the most lenient file system reads them: letter case, closing dots

@@ -69,13 +69,10 @@ mod tests {
     fn the_ends_are_kept_however_the_stream_is_split() {
         for size in 1..12 {
             let (short, long) = (Capture::new(4, 4), Capture::new(3, 2));
-            "天气"
-                .as_bytes()
-                .chunks(size)
-                .for_each(|chunk| short.push(chunk));
-            b"0123456789"
-                .chunks(size)
-                .for_each(|chunk| long.push(chunk));
+            for (capture, stream) in [(&short, "天气"), (&long, "0123456789")] {
+                let chunks = stream.as_bytes().chunks(size);
+                chunks.for_each(|chunk| capture.push(chunk));
+            }
             assert_eq!(short.text(), "天气");
             assert_eq!(long.text(), "012\n[5 bytes left out]\n89");
         }

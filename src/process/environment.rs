@@ -1,7 +1,7 @@
-//! Which variables a child inherits.
+//! Which program a child runs, and which variables it inherits.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::process::Command;
@@ -30,10 +30,7 @@ impl Environment {
         let name = name.as_ref().to_string_lossy().to_ascii_uppercase();
         let value = value.as_ref().to_string_lossy();
         name.starts_with("OPENAI_")
-            || self
-                .names
-                .iter()
-                .any(|withheld| withheld.eq_ignore_ascii_case(&name))
+            || self.names.iter().any(|it| it.eq_ignore_ascii_case(&name))
             || self.values.iter().any(|secret| secret == value.trim())
     }
 
@@ -46,11 +43,7 @@ impl Environment {
 
     /// A command that runs `program` in `folder`. Its `own` variables are never withheld.
     pub fn command(&self, program: &str, folder: &Path, own: &[(String, String)]) -> Command {
-        let search = own
-            .iter()
-            .rfind(|(name, _)| name.eq_ignore_ascii_case("PATH"));
-        let search = search.map(|(_, value)| value.as_str());
-        let mut command = Command::new(super::locate(program, folder, search));
+        let mut command = Command::new(locate(program, folder, own));
         for (name, value) in std::env::vars_os() {
             if self.withholds(&name, value) {
                 command.env_remove(name);
@@ -61,6 +54,37 @@ impl Environment {
             .env("PWD", folder)
             .envs(own.iter().cloned());
         command
+    }
+}
+
+/// `path` with a leading `~` replaced by the user's home folder.
+pub(crate) fn expand_home(path: &str) -> String {
+    match (path.strip_prefix('~'), std::env::home_dir()) {
+        (Some(rest), Some(home)) if rest.chars().next().is_none_or(std::path::is_separator) => {
+            format!("{}{rest}", home.display())
+        }
+        _ => path.to_owned(),
+    }
+}
+
+/// The file to start for `program`. A relative path is taken from `folder`.
+fn locate(program: &str, folder: &Path, own: &[(String, String)]) -> PathBuf {
+    let program = expand_home(program);
+    if cfg!(windows) {
+        // `Command` tries `.exe` alone, and `npx` is `npx.cmd`.
+        let search = own
+            .iter()
+            .rfind(|(name, _)| name.eq_ignore_ascii_case("PATH"));
+        let search = search.map(|(_, value)| value.into());
+        let search = search.or_else(|| std::env::var_os("PATH"));
+        if let Ok(found) = which::which_in(&program, search, folder) {
+            return found;
+        }
+    }
+    if program.contains(std::path::is_separator) {
+        folder.join(program)
+    } else {
+        program.into()
     }
 }
 

@@ -12,7 +12,8 @@ use tokio::process::{Child, Command};
 
 use crate::lock::lock;
 
-/// How long to read on after the end. Only a process that left the group holds a pipe that long.
+/// How long output is still read once the group is killed. A process that escaped the group may
+/// hold the pipes open for ever.
 const LINGER: Duration = Duration::from_millis(100);
 
 /// A child and all that it started. Dropping this kills them.
@@ -64,10 +65,8 @@ pub(crate) fn spawn(mut command: Command) -> anyhow::Result<(Child, Group)> {
         let program = command.get_program().display();
         match (error.kind(), command.get_current_dir()) {
             (_, Some(folder)) if !folder.is_dir() => {
-                anyhow!(
-                    "there is no folder {} to run `{program}` in",
-                    folder.display()
-                )
+                let folder = folder.display();
+                anyhow!("there is no folder {folder} to run `{program}` in")
             }
             (ErrorKind::NotFound, _) => {
                 anyhow!("the program `{program}` was not found; install it, or give its full path")
@@ -94,7 +93,7 @@ mod platform {
         let in_child = || {
             // A new session is a new group too, and has no terminal to read from or write to.
             setsid()?;
-            // For `kill -9`, the one way out on which no destructor runs.
+            // If we get SIGKILL no destructor runs, so the kernel has to tell the child.
             #[cfg(target_os = "linux")]
             rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
             Ok(())

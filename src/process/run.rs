@@ -8,7 +8,8 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::time::timeout;
 
-use super::{Capture, describe_exit, spawn};
+use super::capture::Capture;
+use super::group::{describe_exit, spawn};
 
 /// How much of each end of standard output is kept.
 const OUTPUT_BYTES: usize = 4 << 20;
@@ -39,22 +40,14 @@ pub(crate) async fn run(
     let pipes = async { tokio::join!(feed, output.drain(stdout), errors.drain(stderr)) };
     let cause = match timeout(limit, group.wait(&mut child, pipes)).await {
         Ok(status) => match status? {
-            status if status.success() => return Ok(or_nothing(output.text())),
+            status if status.success() => return Ok(output.text()),
             status => describe_exit(status),
         },
         Err(_) => format!("timed out after {} s and was stopped", limit.as_secs_f64()),
     };
     let written = format!("{}\n{}", errors.text(), output.text());
-    bail!(
-        "{cause}\n{}",
-        or_nothing(written.trim_matches('\n').to_owned())
-    )
-}
-
-fn or_nothing(text: String) -> String {
-    if text.is_empty() {
-        "(no output)".to_owned()
-    } else {
-        text
+    match written.trim_matches('\n') {
+        "" => bail!("{cause}\n(no output)"),
+        written => bail!("{cause}\n{written}"),
     }
 }

@@ -16,13 +16,7 @@ mod platform {
     /// The first version that covers every change to a file's content, truncation included.
     const VERSION: ABI = ABI::V3;
 
-    const DEVICES: [&str; 5] = [
-        "/dev/null",
-        "/dev/zero",
-        "/dev/full",
-        "/dev/random",
-        "/dev/urandom",
-    ];
+    const DEVICES: [&str; 5] = ["null", "zero", "full", "random", "urandom"];
 
     /// Whether [`confine`] holds in full.
     pub fn is_available() -> bool {
@@ -38,11 +32,12 @@ mod platform {
         let writing = AccessFs::from_write(VERSION);
         // A device file made in a folder would be a way to write outside it.
         let granted = writing & !(AccessFs::MakeBlock | AccessFs::MakeChar);
+        let devices = DEVICES.map(|name| Path::new("/dev").join(name));
         let rules = Ruleset::default()
             .handle_access(writing)?
             .create()?
             .add_rules(path_beneath_rules(folders, granted))?
-            .add_rules(path_beneath_rules(DEVICES, granted))?;
+            .add_rules(path_beneath_rules(devices, granted))?;
         let mut rules = Some(rules);
         let in_child = move || match rules.take().map(|rules| rules.restrict_self()) {
             Some(Ok(_)) => Ok(()),

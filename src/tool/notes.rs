@@ -6,10 +6,8 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::{Context, Tool, ToolSpec};
-use crate::memory::{Memory, present};
+use crate::memory::{Memory, for_model};
 use crate::permission::Effect;
-
-const NOTES_RECALLED: usize = 8;
 
 pub(crate) fn tools(memory: Arc<Memory>) -> Vec<Arc<dyn Tool>> {
     let about = "Save one fact for later conversations, as a full sentence.";
@@ -48,10 +46,10 @@ impl Tool for Recall {
 
     async fn call(&self, arguments: Value, context: &Context) -> anyhow::Result<String> {
         let query = arguments["query"].as_str().unwrap_or_default();
-        let notes = self
-            .1
-            .recall(query, NOTES_RECALLED, &context.events)
-            .await?;
-        Ok(present(&notes).unwrap_or_else(|| "No note matches. Other words may find one.".into()))
+        let notes = self.1.recall(query, &context.events).await?;
+        Ok(
+            for_model(&notes)
+                .unwrap_or_else(|| "No note matches. Other words may find one.".into()),
+        )
     }
 }

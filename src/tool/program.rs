@@ -87,13 +87,11 @@ impl Tool for Program {
     }
 
     async fn call(&self, arguments: Value, context: &Context) -> anyhow::Result<String> {
-        let mut command = self
-            .environment
-            .command(&self.program, &self.folder, &self.env);
+        let environment = &self.environment;
+        let mut command = environment.command(&self.program, &self.folder, &self.env);
         command.args(&self.args);
         let input = format!("{arguments}\n");
-        context
-            .untimed(process::run(command, Some(&input), context.timeout))
-            .await
+        let running = process::run(command, Some(&input), context.timeout);
+        context.untimed(running).await
     }
 }

@@ -1,6 +1,7 @@
 //! The `shell` tool.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
 use async_trait::async_trait;
@@ -36,6 +37,23 @@ impl Shell {
             environment,
         }
     }
+
+    /// The output of `line`, confined, with `input` on its standard input and `env` set.
+    pub(crate) async fn run(
+        &self,
+        line: &str,
+        input: Option<&str>,
+        env: &[(String, String)],
+        timeout: Duration,
+    ) -> anyhow::Result<String> {
+        ensure!(!line.trim().is_empty(), "the command is empty");
+        let temp = process::private_temp_dir().context("cannot make a temporary folder")?;
+        let mut command = process::shell(line, &self.folder, &self.environment);
+        command.envs(env.iter().cloned()).env("TMPDIR", temp.path());
+        sandbox::confine(&mut command, &[&self.folder, temp.path()])
+            .context("cannot confine the command, so it was not run")?;
+        process::run(command, input, timeout).await
+    }
 }
 
 #[async_trait]
@@ -46,15 +64,8 @@ impl Tool for Shell {
 
     async fn call(&self, arguments: Value, context: &Context) -> anyhow::Result<String> {
         let line = arguments["command"].as_str().unwrap_or_default();
-        ensure!(!line.trim().is_empty(), "the command is empty");
-        let scratch = process::private_temp_dir().context("cannot make a temporary folder")?;
-        let mut command = process::shell(line, &self.folder, &self.environment);
-        command.env("TMPDIR", scratch.path());
-        sandbox::confine(&mut command, &[&self.folder, scratch.path()])
-            .context("cannot confine the command, so it was not run")?;
-        context
-            .untimed(process::run(command, None, context.timeout))
-            .await
+        let running = self.run(line, None, &[], context.timeout);
+        context.untimed(running).await
     }
 }
 

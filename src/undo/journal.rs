@@ -13,7 +13,7 @@ use crate::home::{Home, digest};
 use crate::lock::lock;
 use crate::permission::paths::Folder;
 
-/// The changes of one task. The default one names the files written, but stores nothing.
+/// The writes of one task. The default journal lists the files written, but cannot undo them.
 #[derive(Debug, Default)]
 pub(crate) struct Journal {
     recorder: Option<Mutex<Recorder>>,
@@ -21,14 +21,14 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    /// Touches nothing until the first write.
+    /// Nothing is stored until the first write.
     pub fn new(home: &Home, folder: &Path, session: Option<&str>) -> Self {
         let recorder = Recorder {
             store: Record::store(home),
             session: session.map(str::to_owned),
             root: folder.to_owned(),
             record: None,
-            latest: HashMap::new(),
+            written: HashMap::new(),
         };
         Self {
             recorder: Some(Mutex::new(recorder)),
@@ -38,10 +38,9 @@ impl Journal {
 
     /// The relative paths written, once each, in order.
     pub fn files(&self) -> Vec<String> {
-        let mut seen = HashSet::new();
-        let files = lock(&self.files);
-        let firsts = files.iter().filter(|file| seen.insert(*file));
-        firsts.cloned().collect()
+        let (mut files, mut seen) = (lock(&self.files).clone(), HashSet::new());
+        files.retain(|file| seen.insert(file.clone()));
+        files
     }
 
     /// Replaces `before`, the content of `path`, with `after`.
@@ -68,8 +67,8 @@ struct Recorder {
     root: PathBuf,
     session: Option<String>,
     record: Option<Record>,
-    /// The digest last recorded for each path.
-    latest: HashMap<String, String>,
+    /// The digest of what this task last wrote to each path.
+    written: HashMap<String, String>,
 }
 
 impl Recorder {
@@ -90,18 +89,19 @@ impl Recorder {
             after: digest(after),
             folders: missing.map(|path| folder.relative(path)).collect(),
         };
-        // Undo never stops at a content that the task itself wrote.
+        // Undo takes back all of a task, so what the task itself wrote earlier needs no copy.
         if let (Some(content), Some(digest)) = (before, &change.before)
-            && self.latest.get(&change.path) != Some(digest)
+            && self.written.get(&change.path) != Some(digest)
         {
-            record.keep(digest, content).context(unsaved)?;
+            record.save(digest, content).context(unsaved)?;
         }
         log.append(&change, || disk::replace(path, after, &record.name()))?;
-        self.latest.insert(change.path, change.after);
+        self.written.insert(change.path, change.after);
         Ok(())
     }
 
-    /// Begins a record at the first write, and again if the last was undone as the task ran.
+    /// The task's record and its locked log. The first write creates them, and so does the next
+    /// one after `agent undo` has removed the record of a task that is still running.
     fn open(&mut self) -> io::Result<(Record, Log)> {
         if let Some(record) = &self.record
             && let Some(log) = record.open()?
@@ -112,7 +112,7 @@ impl Recorder {
         let record = Record::create(&self.store, &header)?;
         let log = record.open()?.ok_or(io::ErrorKind::NotFound)?;
         self.record = Some(record.clone());
-        self.latest.clear();
+        self.written.clear();
         Ok((record, log))
     }
 }

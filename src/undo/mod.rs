@@ -53,12 +53,9 @@ pub(crate) fn undo(home: &Home, folder: &Folder, session: Option<&str>) -> anyho
         if changes.is_empty() {
             continue;
         }
-        let undone = if header.folder == here {
-            revert(&record, &changes, folder)
-        } else {
-            let there = Folder::new(Path::new(&header.folder), home)?;
-            revert(&record, &changes, &there)
-        };
+        let there = (header.folder != here).then(|| Folder::new(Path::new(&header.folder), home));
+        let there = there.transpose()?;
+        let undone = revert(&record, &changes, there.as_ref().unwrap_or(folder));
         if undone.left.is_empty() {
             record.remove()?;
         }
@@ -122,7 +119,7 @@ fn revert_file(
     undone: &mut Undone,
 ) -> anyhow::Result<()> {
     let path = locate(folder, name)?;
-    _ = fs::remove_file(disk::draft_of(&path, &record.name()));
+    _ = fs::remove_file(disk::temp_path(&path, &record.name()));
     let found = disk::read(&path)?.as_deref().map(digest);
     let now = found.as_deref();
     if now == original {
@@ -151,7 +148,8 @@ fn revert_file(
     Ok(())
 }
 
-/// Steps back from the digest `now` for as long as the task's own writes account for it.
+/// The digest that a file had before `changes`, given that it has `now`. If something else
+/// changed the file in between, this goes back only as far as that change.
 fn rewind<'a>(mut now: Option<&'a str>, changes: &[&'a Change]) -> Option<&'a str> {
     for change in changes.iter().rev() {
         // Finding `before` means that this write was recorded but never happened.
@@ -163,7 +161,7 @@ fn rewind<'a>(mut now: Option<&'a str>, changes: &[&'a Change]) -> Option<&'a st
     now
 }
 
-/// A recorded path had no links in it. With one, it is no longer the same file.
+/// Paths are recorded with their links resolved, so one that now has a link is another file.
 fn locate(folder: &Folder, name: &str) -> anyhow::Result<PathBuf> {
     let path = folder.writable(&format!("./{name}"))?;
     ensure!(folder.relative(&path) == name, "a link has taken its place");

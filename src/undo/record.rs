@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::home::{Home, create_private_dir, private_file, write_private};
+use crate::home::{Home, create_private_dir, write_private};
 
 const VERSION: u32 = 1;
 const LOG: &str = "changes.jsonl";
@@ -118,17 +118,11 @@ impl Record {
         self.0.join(digest)
     }
 
-    pub fn keep(&self, digest: &str, content: &[u8]) -> io::Result<()> {
-        let draft = self.0.join("draft");
-        let mut options = private_file();
-        let mut file = options
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .open(&draft)?;
-        file.write_all(content)?;
-        file.sync_all()?;
-        fs::rename(draft, self.content(digest))
+    /// Stores a replaced content. It must be on the disk before the file that had it is replaced.
+    pub fn save(&self, digest: &str, content: &[u8]) -> io::Result<()> {
+        let path = self.content(digest);
+        write_private(&path, content)?;
+        File::options().write(true).open(path)?.sync_all()
     }
 
     pub fn remove(&self) -> anyhow::Result<()> {
@@ -161,7 +155,7 @@ impl Log {
         let mut bytes = Vec::new();
         self.0.read_to_end(&mut bytes)?;
         let lines = bytes.split_inclusive(|byte| *byte == b'\n').skip(1);
-        // A torn last line stands for a write that never began.
+        // A line is logged before its write, so if a kill cut the last one, that write never began.
         lines
             .filter(|line| line.ends_with(b"\n"))
             .map(|line| serde_json::from_slice(line).context("it is damaged; delete it to go on"))
@@ -170,7 +164,5 @@ impl Log {
 }
 
 fn line(value: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut line = serde_json::to_vec(value)?;
-    line.push(b'\n');
-    Ok(line)
+    Ok((serde_json::to_string(value)? + "\n").into())
 }

@@ -71,7 +71,7 @@ fn a_task_killed_between_the_record_and_the_write_is_undone_without_a_trace() {
     scene.write(&task, "a", "second");
     let record = scene.record();
     fs::write(scene.path("a"), "first").unwrap();
-    fs::write(disk::draft_of(&scene.path("a"), &record.name()), "sec").unwrap();
+    fs::write(disk::temp_path(&scene.path("a"), &record.name()), "sec").unwrap();
     let log = record.path().join("changes.jsonl");
     fs::write(&log, fs::read_to_string(&log).unwrap() + "{\"path\":\"b").unwrap();
 

@@ -217,7 +217,7 @@ fn a_newer_or_damaged_store_is_refused_by_name_and_left_as_it_is() {
     }
 }
 
-/// The notes and queries are model-written, and no query shares a telling word with its note.
+/// The notes and queries are model-written, and no query shares a keyword with its note.
 #[test]
 #[ignore = "a measurement: EMBEDDINGS='HOST:PORT MODEL' names a real embedding model"]
 fn hit_rate_on_paraphrases() {

@@ -57,6 +57,11 @@ fn a_command_writes_only_in_the_working_folder_and_its_own_temporary_one() {
     let landlock =
         landlock::Compatible::set_compatibility(landlock, landlock::CompatLevel::HardRequirement);
     if landlock::RulesetAttr::handle_access(landlock, landlock::AccessFs::Truncate).is_err() {
+        let waived = std::env::var_os("NO_LANDLOCK").is_some();
+        assert!(
+            waived,
+            "confinement needs Landlock of Linux 6.2; set NO_LANDLOCK=1 to leave it untested"
+        );
         return;
     }
     let world = World::new();

@@ -8,7 +8,8 @@ use anyhow::{anyhow, ensure};
 use ignore::{DirEntry, WalkBuilder};
 use regex::Regex;
 
-use super::{Call, form};
+use super::call::Call;
+use super::encoding::decode;
 use crate::text::{counted, fits, head, nearest};
 use crate::undo::disk;
 
@@ -51,15 +52,13 @@ pub(super) fn list(call: &Call) -> anyhow::Result<String> {
         lines.push("No files here, apart from any that are ignored or private.".into());
     }
     if unlisted > 0 {
-        lines.push(format!(
-            "[And {unlisted} more. At most {MAX_LISTED} are listed.]"
-        ));
+        let note = format!("[And {unlisted} more. At most {MAX_LISTED} are listed.]");
+        lines.push(note);
     }
     if closed > 0 {
         let folders = counted(closed, "folder");
-        lines.push(format!(
-            "[{folders} not opened. To see inside one, give it as path.]"
-        ));
+        let note = format!("[{folders} not opened. To see inside one, give it as path.]");
+        lines.push(note);
     }
     Ok(lines.join("\n"))
 }
@@ -73,17 +72,16 @@ pub(super) fn search(call: &Call) -> anyhow::Result<String> {
     for file in walk(call, &start, None).filter(is_file) {
         let name = call.folder.relative(file.path());
         let text =
-            disk::read(file.path()).and_then(|bytes| form::decode(&bytes.unwrap_or_default()));
-        let text = match text {
-            Ok(text) => text,
-            Err(why) if file.depth() == 0 => {
-                return Err(why.context(format!("cannot search {name}")));
-            }
-            Err(_) => {
-                skipped.push(name);
-                continue;
-            }
-        };
+            match disk::read(file.path()).and_then(|bytes| decode(&bytes.unwrap_or_default())) {
+                Ok(text) => text,
+                Err(why) if file.depth() == 0 => {
+                    return Err(why.context(format!("cannot search {name}")));
+                }
+                Err(_) => {
+                    skipped.push(name);
+                    continue;
+                }
+            };
         let matches = text.lines().zip(1..).filter_map(|(line, number)| {
             let at = pattern.find(line)?.start();
             Some(format!("{name}:{number}: {}", excerpt(line, at)))
@@ -116,7 +114,7 @@ pub(super) fn missing(call: &Call) -> anyhow::Error {
     let name = call.text("path");
     let wanted = call.folder.root().join(name);
     let file_name = |path: &Path| Some(path.file_name()?.to_str()?.to_owned());
-    // Its would-be neighbours come first, and win among files of one name.
+    // The folder that the path names comes first, so that it wins among files of one name.
     let parent = wanted.parent().and_then(Path::to_str);
     let parent = parent.and_then(|parent| call.folder.readable(parent).ok());
     let near = parent.iter().flat_map(|parent| walk(call, parent, Some(1)));
@@ -128,13 +126,11 @@ pub(super) fn missing(call: &Call) -> anyhow::Error {
         .collect();
     let names = known.iter().map(|(name, _)| name.as_str());
     let best = file_name(&wanted).and_then(|wanted| nearest(&wanted, names));
-    match known.iter().find(|(name, _)| Some(name.as_str()) == best) {
-        Some((_, path)) => anyhow!(
-            "{name} does not exist. Did you mean {}?",
-            call.folder.relative(path)
-        ),
-        None => anyhow!("{name} does not exist. Call list_files to see what does"),
-    }
+    let Some((_, path)) = known.iter().find(|(name, _)| Some(name.as_str()) == best) else {
+        return anyhow!("{name} does not exist. Call list_files to see what does");
+    };
+    let path = call.folder.relative(path);
+    anyhow!("{name} does not exist. Did you mean {path}?")
 }
 
 fn existing(call: &Call) -> anyhow::Result<PathBuf> {
@@ -155,7 +151,8 @@ fn walk<'a>(
     depth: Option<usize>,
 ) -> impl Iterator<Item = DirEntry> + use<'a> {
     let folder = call.folder.clone();
-    // In a repository, rules from above its top do not apply; elsewhere there is no top.
+    // Inside a repository, `require_git` keeps a `.gitignore` above its root from applying.
+    // Outside one, it would turn off every `.gitignore`.
     let root = folder.root();
     let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
     WalkBuilder::new(start)
@@ -184,13 +181,11 @@ fn compile(pattern: &str) -> anyhow::Result<(Regex, Option<&'static str>)> {
         pattern.len() <= 10_000,
         "pattern is longer than 10,000 bytes"
     );
-    Ok(match Regex::new(pattern) {
-        Ok(regex) => (regex, None),
-        Err(_) => (
-            Regex::new(&regex::escape(pattern))?,
-            Some("[The pattern is not a valid regex, so it was searched for as plain text.]"),
-        ),
-    })
+    if let Ok(regex) = Regex::new(pattern) {
+        return Ok((regex, None));
+    }
+    let remark = "[The pattern is not a valid regex, so it was searched for as plain text.]";
+    Ok((Regex::new(&regex::escape(pattern))?, Some(remark)))
 }
 
 /// The part of a line around byte `at`; a minified file is one huge line.
@@ -201,9 +196,5 @@ fn excerpt(line: &str, at: usize) -> String {
     let from = line.floor_char_boundary(at.saturating_sub(100));
     let part = head(&line[from..], MAX_LINE_CHARS);
     let mark = |cut| if cut { "…" } else { "" };
-    format!(
-        "{}{part}{}",
-        mark(from > 0),
-        mark(from + part.len() < line.len())
-    )
+    [mark(from > 0), part, mark(from + part.len() < line.len())].concat()
 }

@@ -4,28 +4,28 @@ use std::collections::HashSet;
 
 use anyhow::{anyhow, bail, ensure};
 
-use super::form::{ending, unix};
+use super::encoding::{line_ending, to_lf};
 use crate::text::head;
 
 /// `text` with `new` for `old`, and the line where that begins. Line endings do not count in the
 /// match; `new` takes the file's own, and every other byte stays.
 pub(super) fn replace(text: &str, old: &str, new: &str) -> anyhow::Result<(String, usize)> {
-    let (plain, old, new) = (unix(text), unix(old), unix(new));
+    let (plain, old, new) = (to_lf(text), to_lf(old), to_lf(new));
     ensure!(
         !old.is_empty() || plain.is_empty(),
         "old is empty. Give the text to replace, or use write_file"
     );
     ensure!(old != new, "old and new are the same");
-    let start = only_place(&plain, &old)?;
+    let start = unique_match(&plain, &old)?;
     let (from, to) = (offset(text, start), offset(text, start + old.len()));
-    let ending = ending(&text[from..to]).or_else(|| ending(text));
+    let ending = line_ending(&text[from..to]).or_else(|| line_ending(text));
     let new = new.replace('\n', ending.unwrap_or("\n"));
     let edited = [&text[..from], &new, &text[to..]].concat();
     Ok((edited, line_at(&plain, start)))
 }
 
-fn only_place(text: &str, old: &str) -> anyhow::Result<usize> {
-    let first = text.find(old).ok_or_else(|| miss(text, old))?;
+fn unique_match(text: &str, old: &str) -> anyhow::Result<usize> {
+    let first = text.find(old).ok_or_else(|| not_found(text, old))?;
     // Unlike a count of matches, this also sees one that overlaps the first.
     let last = text.rfind(old).unwrap_or(first);
     if first == last {
@@ -44,20 +44,18 @@ fn only_place(text: &str, old: &str) -> anyhow::Result<usize> {
     )
 }
 
-/// Shows the lines most like `old`, which is as a rule a copy with a slip in it.
-fn miss(text: &str, old: &str) -> anyhow::Error {
+/// Shows the lines most like `old`, which is usually a copy with a small mistake in it.
+fn not_found(text: &str, old: &str) -> anyhow::Error {
     let wanted: Vec<_> = old.trim().lines().map(str::trim).collect();
-    match nearest(text, &wanted) {
-        Some(start) => {
-            let lines: Vec<_> = text.lines().skip(start).take(wanted.len()).collect();
-            anyhow!(
-                "old was not found. Copy it exactly, spaces included. The nearest match is at line {}:\n{}",
-                start + 1,
-                head(&lines.join("\n"), 2000)
-            )
-        }
-        None => anyhow!("old was not found. Call read_file, and copy the text exactly"),
-    }
+    let Some(start) = nearest(text, &wanted) else {
+        return anyhow!("old was not found. Call read_file, and copy the text exactly");
+    };
+    let lines: Vec<_> = text.lines().skip(start).take(wanted.len()).collect();
+    anyhow!(
+        "old was not found. Copy it exactly, spaces included. The nearest match is at line {}:\n{}",
+        start + 1,
+        head(&lines.join("\n"), 2000)
+    )
 }
 
 /// The index of the line where `wanted` most nearly begins, going by its longest line.
@@ -65,12 +63,12 @@ fn nearest(text: &str, wanted: &[&str]) -> Option<usize> {
     const LINES_COMPARED: usize = 100_000;
     let by_length = wanted.iter().enumerate().rev();
     let (skipped, anchor) = by_length.max_by_key(|(_, line)| line.len())?;
-    let wanted = pairs(anchor);
-    let likeness = |(index, line): (usize, &str)| {
+    let wanted = bigrams(anchor);
+    let similarity = |(index, line): (usize, &str)| {
         let score = if line.contains(anchor) {
             1.0
         } else if index < LINES_COMPARED {
-            let found = pairs(line);
+            let found = bigrams(line);
             let shared = found.intersection(&wanted).count();
             2.0 * shared as f64 / (found.len() + wanted.len()).max(1) as f64
         } else {
@@ -78,18 +76,18 @@ fn nearest(text: &str, wanted: &[&str]) -> Option<usize> {
         };
         (score, index)
     };
-    let scored = text.lines().enumerate().map(likeness);
+    let scored = text.lines().enumerate().map(similarity);
     let (score, index) = scored.min_by(|a, b| b.0.total_cmp(&a.0))?;
     (score >= 0.4).then_some(index.saturating_sub(skipped))
 }
 
-/// The neighbouring characters at the start of a line. Alike lines share most of theirs.
-fn pairs(line: &str) -> HashSet<(char, char)> {
+/// The pairs of neighbouring characters at the start of a line. Similar lines share most of them.
+fn bigrams(line: &str) -> HashSet<(char, char)> {
     let chars = head(line.trim(), 200).chars();
     chars.clone().zip(chars.skip(1)).collect()
 }
 
-/// Where in `text` byte `at` of `unix(text)` is. A place before a CRLF is before both bytes.
+/// Where in `text` byte `at` of `to_lf(text)` is. It never falls between a CR and its LF.
 fn offset(text: &str, at: usize) -> usize {
     let pairs = text.match_indices("\r\n").enumerate();
     let passed = pairs.take_while(|(dropped, (index, _))| index - dropped < at);
@@ -104,7 +102,7 @@ fn line_at(text: &str, at: usize) -> usize {
 mod tests {
     use super::*;
 
-    fn refusal(text: &str, old: &str) -> String {
+    fn error(text: &str, old: &str) -> String {
         replace(text, old, "new").unwrap_err().to_string()
     }
 
@@ -119,7 +117,7 @@ mod tests {
         for _ in 0..2000 {
             let (front, inside, back) = (filler(), filler().replace("\r\r", ""), filler());
             let text = format!("{front}<{inside}>{back}");
-            let (edited, line) = replace(&text, &unix(&format!("<{inside}>")), "!").unwrap();
+            let (edited, line) = replace(&text, &to_lf(&format!("<{inside}>")), "!").unwrap();
             assert_eq!(edited, format!("{front}!{back}"));
             assert_eq!(line, front.matches('\n').count() + 1);
         }
@@ -136,15 +134,15 @@ mod tests {
 
     #[test]
     fn matches_that_overlap_are_ambiguous_too() {
-        assert!(refusal("x\nx\nx\n", "x\nx").contains("2 times, at lines 1, 2."));
+        assert!(error("x\nx\nx\n", "x\nx").contains("2 times, at lines 1, 2."));
     }
 
     #[test]
     fn a_miss_shows_the_nearest_lines_as_they_are() {
         let text = "import os\nif ready:\n\tlaunch(rocket)\n天气：多云转晴\n";
-        let spaces_for_a_tab = refusal(text, "if ready:\n    launch(rocket)");
+        let spaces_for_a_tab = error(text, "if ready:\n    launch(rocket)");
         assert!(spaces_for_a_tab.ends_with("line 2:\nif ready:\n\tlaunch(rocket)"));
-        assert!(refusal(text, "天气:多云转晴").ends_with("line 4:\n天气：多云转晴"));
-        assert!(refusal(text, "zzz").contains("Call read_file"));
+        assert!(error(text, "天气:多云转晴").ends_with("line 4:\n天气：多云转晴"));
+        assert!(error(text, "zzz").contains("Call read_file"));
     }
 }

@@ -1,8 +1,9 @@
 //! The file tools. `permission::paths` says where they may go, and `undo` does their writing.
 
 mod browse;
+mod call;
 mod edit;
-mod form;
+mod encoding;
 
 use std::fs;
 use std::sync::{Arc, Mutex};
@@ -12,6 +13,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
+use self::call::Call;
 use super::page::whole_or_page;
 use super::{Context, Tool, ToolSpec};
 use crate::lock::lock;
@@ -80,22 +82,6 @@ impl Tool for FileTool {
     }
 }
 
-/// One call, as the thread that serves it sees it.
-struct Call {
-    folder: Arc<Folder>,
-    arguments: Value,
-    context: Context,
-    /// Closes when the call times out or the run ends.
-    caller: oneshot::Sender<()>,
-}
-
-impl Call {
-    /// An argument that was left out is empty.
-    fn text(&self, name: &str) -> &str {
-        self.arguments[name].as_str().unwrap_or_default()
-    }
-}
-
 fn read(call: &Call) -> anyhow::Result<String> {
     let name = call.text("path");
     let path = call.folder.readable(name)?;
@@ -106,17 +92,13 @@ fn read(call: &Call) -> anyhow::Result<String> {
     let unreadable = || format!("cannot read {name}");
     let bytes = disk::read(&path).with_context(unreadable)?;
     let bytes = bytes.ok_or_else(|| browse::missing(call))?;
-    let text = form::unix(&form::decode(&bytes).with_context(unreadable)?);
+    let text = encoding::to_lf(&encoding::decode(&bytes).with_context(unreadable)?);
     if text.is_empty() {
         return Ok(format!("{name} is empty."));
     }
     let start = call.arguments["start"].as_f64().unwrap_or_default() as usize;
-    whole_or_page(
-        &text,
-        start,
-        call.context.page_chars,
-        "call read_file again",
-    )
+    let limit = call.context.page_chars;
+    whole_or_page(&text, start, limit, "call read_file again")
 }
 
 fn write(call: &Call) -> anyhow::Result<String> {
@@ -127,14 +109,14 @@ fn write(call: &Call) -> anyhow::Result<String> {
         let Some(before) = before else {
             return Ok((content.into(), report));
         };
-        let Ok(old) = form::decode(before) else {
+        let Ok(old) = encoding::decode(before) else {
             return Ok((content.into(), report + " It was not UTF-8, and now is."));
         };
-        let text = match form::ending(&old) {
-            Some(ending) => form::unix(content).replace('\n', ending),
+        let text = match encoding::line_ending(&old) {
+            Some(ending) => encoding::to_lf(content).replace('\n', ending),
             None => content.to_owned(),
         };
-        Ok((form::encode_like(before, &text), report))
+        Ok((encoding::encode_like(before, &text), report))
     })
 }
 
@@ -144,10 +126,10 @@ fn edit(call: &Call) -> anyhow::Result<String> {
             "" => anyhow!("it does not exist. To make it, call write_file with path and content"),
             _ => browse::missing(call),
         })?;
-        let text = form::decode(before)?;
+        let text = encoding::decode(before)?;
         let (text, line) = edit::replace(&text, call.text("old"), call.text("new"))?;
         let report = format!("Edited {} at line {line}.", call.text("path"));
-        Ok((form::encode_like(before, &text), report))
+        Ok((encoding::encode_like(before, &text), report))
     })
 }
 
@@ -157,26 +139,22 @@ fn change(
     make: impl FnOnce(Option<&[u8]>) -> anyhow::Result<(Vec<u8>, String)>,
 ) -> anyhow::Result<String> {
     // Tasks that edit one file at once must each see the other's edit.
-    static TURN: Mutex<()> = Mutex::new(());
+    static WRITING: Mutex<()> = Mutex::new(());
     let name = call.text("path");
     ensure!(
         !name.trim().is_empty() && !name.ends_with('/'),
         "path must name a file, such as \"notes.md\"; its folders are made as needed"
     );
     let path = call.folder.writable(name)?;
-    let _turn = lock(&TURN);
+    let _writing = lock(&WRITING);
     let attempt = || {
         ensure!(!call.caller.is_closed(), "the call was abandoned");
         let before = disk::read(&path)?;
         // Renaming over a read-only file would succeed.
-        let frozen = fs::metadata(&path).is_ok_and(|file| file.permissions().readonly());
-        ensure!(!frozen, "it is read-only");
+        let read_only = fs::metadata(&path).is_ok_and(|file| file.permissions().readonly());
+        ensure!(!read_only, "it is read-only");
         let (after, report) = make(before.as_deref())?;
-        ensure!(
-            after.len() as u64 <= disk::MAX_FILE_BYTES,
-            "it would be larger than {} MiB",
-            disk::MAX_FILE_BYTES >> 20
-        );
+        disk::check_size(after.len() as u64, "would be")?;
         let journal = &call.context.journal;
         journal.write(&call.folder, &path, before.as_deref(), &after)?;
         Ok(report)

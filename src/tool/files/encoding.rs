@@ -1,4 +1,4 @@
-//! The form of a text file, which a write keeps: encoding, byte order mark and line endings.
+//! What a write keeps of a text file: its encoding, byte order mark and line endings.
 
 use anyhow::Context;
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
@@ -27,12 +27,12 @@ pub(super) fn encode_like(original: &[u8], text: &str) -> Vec<u8> {
 }
 
 /// `text` as the model sees it, with LF for CRLF.
-pub(super) fn unix(text: &str) -> String {
+pub(super) fn to_lf(text: &str) -> String {
     text.replace("\r\n", "\n")
 }
 
 /// What most lines of `text` end with, if any ends.
-pub(super) fn ending(text: &str) -> Option<&'static str> {
+pub(super) fn line_ending(text: &str) -> Option<&'static str> {
     let (all, crlf) = (text.matches('\n').count(), text.matches("\r\n").count());
     (all > 0).then_some(if crlf * 2 > all { "\r\n" } else { "\n" })
 }

@@ -1,15 +1,16 @@
-//! Ranking notes by meaning. This only ever adds to the text search: a failure is a warning.
+//! Ranking notes by their embeddings. This only adds to the text search, so a failure is a warning.
 
+use std::iter::zip;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use async_trait::async_trait;
-use rusqlite::TransactionBehavior::Immediate;
 use rusqlite::{Connection, Result};
 
-use super::store::Store;
-use super::{Reach, ends};
+use super::search::Matching;
+use super::store::{self, Store};
+use super::terms::both_ends;
 use crate::event::Events;
 use crate::lock::lock;
 
@@ -22,7 +23,7 @@ const BACKLOG: u16 = 2000;
 const BACKLOG_TIME: Duration = Duration::from_secs(5);
 const REQUEST_TIME: Duration = Duration::from_secs(20);
 /// How long an endpoint that failed is left alone.
-const REST: Duration = Duration::from_secs(60);
+const RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// Turns texts into vectors.
 #[async_trait]
@@ -34,7 +35,7 @@ pub(crate) trait Embedder: Send + Sync {
     async fn embed(&self, texts: &[String]) -> anyhow::Result<Vec<Vec<f32>>>;
 }
 
-pub(super) struct Meaning {
+pub(super) struct Embeddings {
     embedder: Arc<dyn Embedder>,
     store: Store,
     failed: Mutex<Option<Instant>>,
@@ -42,7 +43,7 @@ pub(super) struct Meaning {
     filling: tokio::sync::Mutex<()>,
 }
 
-impl Meaning {
+impl Embeddings {
     pub fn new(embedder: Arc<dyn Embedder>, store: Store) -> Self {
         Self {
             embedder,
@@ -54,41 +55,42 @@ impl Meaning {
 
     /// Gives vectors to some of the notes that lack one, the newest first.
     pub async fn catch_up(&self, events: &Events) {
-        self.attempt(self.fill(events), events).await;
+        self.or_warn(self.fill(events), events).await;
     }
 
     /// The ids of the notes nearest to `query`, the best first.
-    pub async fn rank(&self, query: &str, most: usize, reach: Reach, events: &Events) -> Vec<i64> {
+    pub async fn rank(&self, query: &str, matching: Matching, events: &Events) -> Vec<i64> {
         // The cosine below which a note is taken to be about something else.
-        let floor = if reach == Reach::Narrow { 0.25 } else { 0.15 };
+        let floor = match matching {
+            Matching::Strict => 0.25,
+            Matching::Loose => 0.15,
+        };
         let rank = async {
-            let empty = "SELECT NOT EXISTS (SELECT 1 FROM notes)";
-            let no_notes = self
-                .store
-                .spawn(|db| db.query_row(empty, [], |row| row.get(0)));
-            if no_notes.await? || query.trim().is_empty() {
+            let sql = "SELECT NOT EXISTS (SELECT 1 FROM notes)";
+            let no_notes = |db: &mut Connection| db.query_row(sql, [], |row| row.get(0));
+            if self.store.spawn(no_notes).await? || query.trim().is_empty() {
                 return Ok(Vec::new());
             }
             self.fill(events).await?;
             let vector = self.embed([query].into_iter()).await?.concat();
             let model = self.embedder.model().to_owned();
-            let similar = self
-                .store
-                .spawn(move |db| similarities(db, &model, &vector));
-            let mut similar = similar.await?;
+            let compare = move |db: &mut Connection| similarities(db, &model, &vector);
+            let mut similar = self.store.spawn(compare).await?;
             similar.retain(|(cosine, _)| *cosine >= floor);
             similar.sort_by(|a, b| b.0.total_cmp(&a.0));
-            Ok(similar.into_iter().take(most).map(|(_, id)| id).collect())
+            similar.truncate(matching.most());
+            Ok(similar.into_iter().map(|(_, id)| id).collect())
         };
-        self.attempt(rank, events).await
+        self.or_warn(rank, events).await
     }
 
-    async fn attempt<T: Default>(
+    /// The result of `work`, or nothing if it fails or the endpoint failed a moment ago.
+    async fn or_warn<T: Default>(
         &self,
         work: impl Future<Output = anyhow::Result<T>>,
         events: &Events,
     ) -> T {
-        if lock(&self.failed).is_some_and(|failed| failed.elapsed() < REST) {
+        if lock(&self.failed).is_some_and(|failed| failed.elapsed() < RETRY_AFTER) {
             return T::default();
         }
         work.await.unwrap_or_else(|why| {
@@ -103,16 +105,17 @@ impl Meaning {
 
     async fn fill(&self, events: &Events) -> anyhow::Result<()> {
         let started = Instant::now();
-        let _turn = self.filling.lock().await;
+        let _filling = self.filling.lock().await;
         let model = self.embedder.model().to_owned();
-        let notes = self.store.spawn(move |db| lacking(db, &model)).await?;
+        let notes = self
+            .store
+            .spawn(move |db| without_vector(db, &model))
+            .await?;
         let mut batches = notes.chunks(BATCH);
         while started.elapsed() < BACKLOG_TIME
             && let Some(batch) = batches.next()
         {
-            let vectors = self
-                .embed(batch.iter().map(|(_, text)| text.as_str()))
-                .await?;
+            let vectors = self.embed(batch.iter().map(|(_, text)| &**text)).await?;
             let rows: Vec<_> = batch.iter().map(|(id, _)| *id).zip(vectors).collect();
             let model = self.embedder.model().to_owned();
             self.store.spawn(move |db| save(db, &model, &rows)).await?;
@@ -126,7 +129,7 @@ impl Meaning {
 
     /// Vectors of length 1, whose dot product is their cosine.
     async fn embed(&self, texts: impl Iterator<Item = &str>) -> anyhow::Result<Vec<Vec<f32>>> {
-        let texts: Vec<_> = texts.map(|text| ends(text, EMBEDDED_CHARS)).collect();
+        let texts: Vec<_> = texts.map(|text| both_ends(text, EMBEDDED_CHARS)).collect();
         let reply = tokio::time::timeout(REQUEST_TIME, self.embedder.embed(&texts)).await;
         let mut vectors = reply.ok().context("it did not answer in time")??;
         let (got, sent) = (vectors.len(), texts.len());
@@ -140,7 +143,7 @@ impl Meaning {
     }
 }
 
-fn lacking(db: &Connection, model: &str) -> Result<Vec<(i64, String)>> {
+fn without_vector(db: &Connection, model: &str) -> Result<Vec<(i64, String)>> {
     let mut notes = db.prepare(
         "SELECT id, text FROM notes
          WHERE NOT EXISTS (SELECT 1 FROM vectors WHERE note = id AND model = ?)
@@ -152,14 +155,14 @@ fn lacking(db: &Connection, model: &str) -> Result<Vec<(i64, String)>> {
 }
 
 fn save(db: &mut Connection, model: &str, rows: &[(i64, Vec<f32>)]) -> Result<()> {
-    let transaction = db.transaction_with_behavior(Immediate)?;
-    for (id, vector) in rows {
-        let bytes: Vec<_> = vector.iter().flat_map(|x| x.to_le_bytes()).collect();
-        // The note may have been forgotten while the endpoint worked.
-        let sql = "INSERT OR REPLACE INTO vectors SELECT id, ?, ? FROM notes WHERE id = ?";
-        transaction.execute(sql, (model, bytes, id))?;
-    }
-    transaction.commit()
+    // The note may have been forgotten while the endpoint worked.
+    let sql = "INSERT OR REPLACE INTO vectors SELECT id, ?, ? FROM notes WHERE id = ?";
+    store::write(db, |db| {
+        rows.iter().try_for_each(|(id, vector)| {
+            let bytes: Vec<_> = vector.iter().flat_map(|x| x.to_le_bytes()).collect();
+            db.execute(sql, (model, bytes, id)).map(drop)
+        })
+    })
 }
 
 /// The cosine of `query` with each note's vector, and the note's id.
@@ -169,11 +172,8 @@ fn similarities(db: &Connection, model: &str, query: &[f32]) -> Result<Vec<(f32,
     let mut rows = vectors.query([model])?;
     while let Some(row) = rows.next()? {
         let (vector, _) = row.get_ref(1)?.as_blob()?.as_chunks();
-        let products = vector
-            .iter()
-            .zip(query)
-            .map(|(x, y)| f32::from_le_bytes(*x) * y);
         if vector.len() == query.len() {
+            let products = zip(vector, query).map(|(x, y)| f32::from_le_bytes(*x) * y);
             scored.push((products.sum(), row.get(0)?));
         } else {
             stale = true;
