@@ -23,11 +23,18 @@ pub(crate) fn guard(mut keys: Vec<String>) {
     KEYS.get_or_init(|| keys);
 }
 
+pub(crate) const PLACEHOLDER: &str = "[key]";
+
+/// The longest first.
+pub(crate) fn keys() -> &'static [String] {
+    KEYS.get().map_or(&[], Vec::as_slice)
+}
+
 pub(crate) fn hide(text: &str) -> Cow<'_, str> {
     let mut text = Cow::Borrowed(text);
-    for key in KEYS.get().into_iter().flatten() {
+    for key in keys() {
         if text.contains(key) {
-            text = text.replace(key, "[key]").into();
+            text = text.replace(key, PLACEHOLDER).into();
         }
     }
     text

@@ -26,13 +26,7 @@ pub fn main(arguments: Vec<OsString>) -> ExitCode {
         let message = format!("this is a bug in agent; please report it: {}", lock(&PANIC));
         Err(reported(&arguments, Failure::new(Code::Other, message)))
     });
-    ended.map_or_else(
-        |failure| {
-            output::fail(&failure);
-            failure.exit_status().into()
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    output::exit(ended)
 }
 
 fn start(arguments: &[OsString]) -> Result<(), Failure> {

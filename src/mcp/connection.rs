@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, bail, ensure};
 use rmcp::model::{
@@ -28,6 +28,11 @@ const MAX_PAGES: usize = 1_000;
 /// How often a server may answer a call with "ask me again".
 const MAX_ROUNDS: u32 = 10;
 
+/// After this many progress reports, a call's are thinned to one in each interval. A flood would
+/// otherwise pile up as events in front of a slow reader.
+const FREE_REPORTS: usize = 100;
+const REPORT_INTERVAL: Duration = Duration::from_millis(100);
+
 /// Called when the server says that its tools have changed.
 pub(super) type OnChange = Arc<dyn Fn() + Send + Sync>;
 
@@ -35,7 +40,13 @@ pub(super) struct Client {
     version: ProtocolVersion,
     on_change: OnChange,
     /// The calls under way, which progress is reported to.
-    calls: Mutex<HashMap<ProgressToken, Context>>,
+    calls: Mutex<HashMap<ProgressToken, Call>>,
+}
+
+struct Call {
+    context: Context,
+    reports: usize,
+    last_report: Instant,
 }
 
 impl Client {
@@ -60,8 +71,14 @@ impl ClientHandler for Client {
         report: ProgressNotificationParam,
         _: NotificationContext<RoleClient>,
     ) {
-        let Some(context) = lock(&self.calls).get(&report.progress_token).cloned() else {
-            return;
+        let context = match lock(&self.calls).get_mut(&report.progress_token) {
+            Some(call)
+                if call.reports < FREE_REPORTS || call.last_report.elapsed() > REPORT_INTERVAL =>
+            {
+                (call.reports, call.last_report) = (call.reports + 1, Instant::now());
+                call.context.clone()
+            }
+            _ => return,
         };
         context.progress(&match (report.message, report.total) {
             (Some(message), _) => brief(&message, 200),
@@ -194,7 +211,12 @@ impl Connection {
             let handle = service.send_request_with_option(request, options).await?;
             let token = handle.progress_token.clone();
             if let Some(context) = context {
-                lock(&service.service().calls).insert(token.clone(), context.clone());
+                let call = Call {
+                    context: context.clone(),
+                    reports: 0,
+                    last_report: Instant::now(),
+                };
+                lock(&service.service().calls).insert(token.clone(), call);
             }
             let mut pending = Pending {
                 service,

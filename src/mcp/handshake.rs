@@ -13,6 +13,7 @@ use super::config::{Address, Endpoint, Options};
 use super::connection::{Client, Connection, OnChange, why_lost};
 use super::sse::Sse;
 use super::stdio::Process;
+use super::throttle::Throttled;
 use crate::text::brief;
 
 /// The version to try first. Old servers exit or fall silent on `server/discover`, whereas new
@@ -99,6 +100,7 @@ impl Handshake<'_> {
         } else {
             ClientLifecycleMode::Initialize
         };
+        let transport = Throttled::new(transport.into_transport());
         let client = Client::new(version, self.on_change.clone());
         let why = match client.serve_with_lifecycle(transport, lifecycle).await {
             Ok(service) => return Ok(Connection::new(service, process)),

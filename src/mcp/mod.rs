@@ -17,6 +17,7 @@ mod server;
 mod servers;
 mod sse;
 mod stdio;
+mod throttle;
 mod wire;
 
 pub(crate) use self::config::{Options, ServerConfig};

@@ -24,6 +24,8 @@ pub(crate) fn user(settings: &Settings) -> Option<Terminal> {
 #[async_trait]
 impl Approver for Terminal {
     async fn ask(&self, request: &ApprovalRequest<'_>) -> Option<Approval> {
+        // What led up to the question comes before it. A failed write is reported elsewhere.
+        let _ = super::flush().await;
         let mut screen: File = tty::screen().ok()?;
         let keyboard = tty::keyboard().ok()?;
         screen.write_all(describe(request).as_bytes()).ok()?;

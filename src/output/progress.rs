@@ -1,12 +1,13 @@
 //! What a batch shows on standard error: a bar on a terminal, what goes wrong, and a summary.
 
 use std::collections::HashSet;
-use std::io::{IsTerminal, stdout};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::stream::{STDERR, STDOUT};
+use super::{redact, spinner};
 use crate::event::{Event, Events, Outcome};
 use crate::failure::{Code, Failure};
 use crate::lock::lock;
@@ -40,9 +41,11 @@ struct Tally {
 
 impl Progress {
     pub fn new(total: usize, earlier: usize, settings: &Settings) -> Self {
-        // It hides itself where standard error is no terminal.
         let bar = match ProgressStyle::with_template(BAR) {
-            Ok(style) if !settings.quiet => ProgressBar::new(total as u64).with_style(style),
+            Ok(style) if !settings.quiet && STDERR.is_screen() => {
+                ProgressBar::with_draw_target(Some(total as u64), spinner::draw_target())
+                    .with_style(style)
+            }
             _ => ProgressBar::hidden(),
         };
         if !bar.is_hidden() {
@@ -61,7 +64,10 @@ impl Progress {
     /// The listener for the task `id`.
     pub fn events(self: &Arc<Self>, id: &str) -> Events {
         let (progress, id) = (self.clone(), brief(id, 60));
-        Events::default().listen(move |event| progress.show(&id, event.innermost().0))
+        Events::default().with_sink(redact::split_keys(move |event| {
+            progress.show(&id, event.innermost().0);
+            Ok(())
+        }))
     }
 
     fn show(&self, id: &str, event: &Event) {
@@ -97,11 +103,11 @@ impl Progress {
             .suspend(|| super::note(&format!("task {id}: {text}")));
     }
 
-    /// Writes a row to standard output, clear of the bar.
+    /// Sends a row to standard output, clear of the bar, without waiting for the reader.
     pub fn out(&self, row: &str) -> Result<(), Failure> {
-        match !self.bar.is_hidden() && stdout().is_terminal() {
-            true => self.bar.suspend(|| super::out(row)),
-            false => super::out(row),
+        match !self.bar.is_hidden() && STDOUT.is_terminal() {
+            true => self.bar.suspend(|| super::send(row)),
+            false => super::send(row),
         }
     }
 

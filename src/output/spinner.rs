@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle, TermLike};
 
-use super::sanitise;
 use super::stream::STDERR;
+use super::{err_styled, sanitise};
 use crate::secret;
 use crate::text::brief;
 
@@ -37,8 +37,7 @@ impl Spinner {
         };
         let style =
             ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_spinner());
-        let target = ProgressDrawTarget::term_like_with_hz(Box::new(Row), 20);
-        let bar = ProgressBar::with_draw_target(None, target)
+        let bar = ProgressBar::with_draw_target(None, draw_target())
             .with_style(style.tick_chars("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ "))
             .with_message(message);
         bar.enable_steady_tick(Duration::from_millis(100));
@@ -66,6 +65,11 @@ impl Drop for Spinner {
     }
 }
 
+/// Where a spinner or a bar is drawn. indicatif's own target would block on a stopped terminal.
+pub(super) fn draw_target() -> ProgressDrawTarget {
+    ProgressDrawTarget::term_like_with_hz(Box::new(Row), 20)
+}
+
 /// The cursor's row on standard error, less a margin. indicatif fills all the width that it is
 /// given, so the echo of Ctrl-C would wrap, and leave the spinner behind on the row above.
 #[derive(Debug)]
@@ -78,15 +82,16 @@ impl TermLike for Row {
     }
 
     fn write_str(&self, text: &str) -> io::Result<()> {
-        STDERR.write(text)
+        err_styled(text);
+        Ok(())
     }
 
     fn write_line(&self, text: &str) -> io::Result<()> {
-        STDERR.write(&format!("{text}\n"))
+        self.write_str(&format!("{text}\n"))
     }
 
     fn clear_line(&self) -> io::Result<()> {
-        STDERR.write("\r\x1b[2K")
+        self.write_str("\r\x1b[2K")
     }
 
     fn flush(&self) -> io::Result<()> {

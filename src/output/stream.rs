@@ -1,99 +1,136 @@
-//! Standard output and error, written so that a reader who stalls cannot keep a signal waiting.
+//! Standard output and error, as the system offers them.
 
-use std::io::{self, IsTerminal};
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::io::{self, IsTerminal, stderr, stdout};
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU8;
 
-/// The last signal's number, or 0. The handler itself sets it, since the runtime cannot turn
-/// while a write blocks.
+/// The last signal's number, or 0. The handler itself sets it, for waits outside the runtime.
 pub(crate) static SIGNALLED: AtomicU8 = AtomicU8::new(0);
 
-pub(super) static STDOUT: Stream<io::Stdout> = Stream::new(io::stdout);
-pub(super) static STDERR: Stream<io::Stderr> = Stream::new(io::stderr);
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Stream(usize);
 
-pub(super) struct Stream<S> {
-    handle: fn() -> S,
-    terminal: OnceLock<bool>,
-    #[cfg_attr(not(unix), allow(dead_code))]
-    abandoned: AtomicBool,
-}
+pub(super) const STDOUT: Stream = Stream(0);
+pub(super) const STDERR: Stream = Stream(1);
 
-impl<S: IsTerminal> Stream<S> {
-    const fn new(handle: fn() -> S) -> Self {
-        Self {
-            handle,
-            terminal: OnceLock::new(),
-            abandoned: AtomicBool::new(false),
-        }
-    }
+/// What a pipe that reports room takes without blocking.
+pub(super) const PIPE_BUF: usize = 4096;
 
-    pub fn is_terminal(&self) -> bool {
-        *self.terminal.get_or_init(|| (self.handle)().is_terminal())
+impl Stream {
+    pub fn is_terminal(self) -> bool {
+        static TERMINAL: LazyLock<[bool; 2]> =
+            LazyLock::new(|| [stdout().is_terminal(), stderr().is_terminal()]);
+        TERMINAL[self.0]
     }
 
     /// Whether the cursor can be moved.
-    pub fn is_screen(&self) -> bool {
+    pub fn is_screen(self) -> bool {
         self.is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
     }
 
-    pub fn has_colour(&self) -> bool {
+    pub fn has_colour(self) -> bool {
         self.is_screen() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
     }
 }
 
+/// Whether both streams lead to one reader, who must get them in order.
+pub(super) fn have_one_reader() -> bool {
+    use same_file::Handle;
+    STDOUT.is_terminal() && STDERR.is_terminal()
+        || matches!((Handle::stdout(), Handle::stderr()), (Ok(out), Ok(err)) if out == err)
+}
+
 #[cfg(unix)]
-impl<S: std::os::fd::AsFd> Stream<S> {
-    pub fn write(&self, text: &str) -> io::Result<()> {
-        use rustix::fs::{FileType, fstat};
-        use rustix::io::Errno;
-        /// What a pipe that reports room takes without blocking.
-        const PIECE: usize = 4096;
+mod unix {
+    use std::os::fd::BorrowedFd;
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-        let (handle, mut rest) = ((self.handle)(), text.as_bytes());
-        // A file gets one write, so that lines appended by several processes do not mix.
-        let whole =
-            rest.len() > PIECE && FileType::from_raw_mode(fstat(&handle)?.st_mode).is_file();
-        while !rest.is_empty() {
-            self.await_room(&handle)?;
-            let piece = if whole {
-                rest
-            } else {
-                &rest[..rest.len().min(PIECE)]
-            };
-            match rustix::io::write(&handle, piece) {
-                Ok(written) => rest = &rest[written..],
-                Err(Errno::INTR | Errno::AGAIN) => {}
-                Err(error) => return Err(error.into()),
-            }
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    use rustix::fs::{FileType, fstat};
+    use rustix::io::Errno;
+
+    use super::{PIPE_BUF, STDOUT, Stream, io};
+
+    static STDOUT_WAS_CLOSED: AtomicBool = AtomicBool::new(false);
+
+    /// Runs before Rust's start-up, which reopens a closed stream on `/dev/null`. After that it
+    /// looks like output that the user chose to discard.
+    #[used]
+    #[cfg_attr(
+        target_vendor = "apple",
+        unsafe(link_section = "__DATA,__mod_init_func")
+    )]
+    #[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+    static BEFORE_MAIN: extern "C" fn() = {
+        extern "C" fn check() {
+            // SAFETY: `F_GETFD` only reads, and fails on a number that is not open.
+            let closed = unsafe { libc::fcntl(libc::STDOUT_FILENO, libc::F_GETFD) } < 0;
+            STDOUT_WAS_CLOSED.store(closed, Relaxed);
         }
-        Ok(())
-    }
+        check
+    };
 
-    fn await_room(&self, handle: &S) -> io::Result<()> {
-        use rustix::event::{PollFd, PollFlags, Timespec, poll};
-        use std::sync::atomic::Ordering::Relaxed;
-        const PATIENCE: Timespec = Timespec {
-            tv_sec: 1,
-            tv_nsec: 0,
-        };
-
-        while !self.abandoned.load(Relaxed) {
-            match poll(&mut [PollFd::new(handle, PollFlags::OUT)], Some(&PATIENCE)) {
-                Ok(0) => self.abandoned.store(SIGNALLED.load(Relaxed) != 0, Relaxed),
-                Err(rustix::io::Errno::INTR) => {}
-                // The write itself will say what is wrong, if anything is.
-                _ => return Ok(()),
-            }
+    impl Stream {
+        fn fd(self) -> BorrowedFd<'static> {
+            // SAFETY: Rust's start-up opens 1 and 2 if need be, and nothing closes them.
+            unsafe { BorrowedFd::borrow_raw(self.0 as i32 + 1) }
         }
-        Err(io::ErrorKind::Interrupted.into())
+
+        /// Writes as much as is sure not to block, and says how much that was.
+        pub fn write_now(self, bytes: &[u8]) -> io::Result<usize> {
+            if self == STDOUT && STDOUT_WAS_CLOSED.load(Relaxed) {
+                return Err(io::Error::other("it is closed"));
+            }
+            // A terminal that reports room may have less than a line's worth.
+            if self.is_terminal() {
+                return Ok(0);
+            }
+            // A file gets one write, so that lines appended by several processes do not mix.
+            let is_file =
+                || fstat(self.fd()).map(|stat| FileType::from_raw_mode(stat.st_mode).is_file());
+            let whole = bytes.len() > PIPE_BUF && is_file()?;
+            let mut written = 0;
+            for piece in bytes.chunks(if whole { bytes.len() } else { PIPE_BUF }) {
+                if !self.has_room(Some(&Timespec::default())) {
+                    break;
+                }
+                self.write_blocking(piece)?;
+                written += piece.len();
+            }
+            Ok(written)
+        }
+
+        pub fn write_blocking(self, mut bytes: &[u8]) -> io::Result<()> {
+            while !bytes.is_empty() {
+                match rustix::io::write(self.fd(), bytes) {
+                    Ok(written) => bytes = &bytes[written..],
+                    // Whoever shares the stream, as Node does, may have made it non-blocking.
+                    Err(Errno::INTR | Errno::AGAIN) => _ = self.has_room(None),
+                    Err(error) => return Err(error.into()),
+                }
+            }
+            Ok(())
+        }
+
+        /// A broken stream counts too, so that the write reports what is wrong with it.
+        fn has_room(self, timeout: Option<&Timespec>) -> bool {
+            let wanted = PollFd::from_borrowed_fd(self.fd(), PollFlags::OUT);
+            poll(&mut [wanted], timeout).is_ok_and(|ready| ready > 0)
+        }
     }
 }
 
 #[cfg(not(unix))]
-impl<S: io::Write> Stream<S> {
-    pub fn write(&self, text: &str) -> io::Result<()> {
-        let mut handle = (self.handle)();
-        handle.write_all(text.as_bytes())?;
-        handle.flush()
+impl Stream {
+    pub fn write_now(self, _: &[u8]) -> io::Result<usize> {
+        Ok(0)
+    }
+
+    pub fn write_blocking(self, bytes: &[u8]) -> io::Result<()> {
+        use std::io::Write;
+        match self {
+            STDOUT => stdout().write_all(bytes).and_then(|()| stdout().flush()),
+            _ => stderr().write_all(bytes),
+        }
     }
 }

@@ -10,7 +10,7 @@ use super::json::{self, Line, Report};
 use super::markdown::Markdown;
 use super::spinner::Spinner;
 use super::stream::STDOUT;
-use super::{err_styled, out, out_styled, paint, sanitise, warn};
+use super::{err_styled, out, out_styled, paint, redact, sanitise, send, warn};
 use crate::event::{Event, Events, Outcome};
 use crate::failure::Failure;
 use crate::lock::lock;
@@ -71,7 +71,7 @@ impl View {
 
     pub fn events(&self) -> Events {
         let screen = self.0.clone();
-        Events::default().with_sink(Arc::new(move |event| lock(&screen).show(event)))
+        Events::default().with_sink(redact::split_keys(move |event| lock(&screen).show(event)))
     }
 
     /// Shows a wait that no event announces.
@@ -98,7 +98,7 @@ impl Screen {
         if self.format == Format::Jsonl
             && let Some(line) = Line::of(event, self.session.as_deref())
         {
-            out(&json::line(&line))?;
+            send(&json::line(&line))?;
         }
         let (inner, depth) = event.innermost();
         match inner {
@@ -185,7 +185,7 @@ impl Screen {
         self.flow = Flow::Plain {
             ended: delta.ends_with('\n'),
         };
-        out(delta)
+        send(delta)
     }
 
     fn reason(&mut self, delta: &str) -> Result<(), Failure> {
@@ -203,7 +203,7 @@ impl Screen {
             Flow::None | Flow::Plain { ended: true } => {}
             Flow::Reasoning => err_styled("\n"),
             Flow::Markdown(mut markdown) => out_styled(&markdown.finish())?,
-            Flow::Plain { ended: false } => out("\n")?,
+            Flow::Plain { ended: false } => send("\n")?,
         }
         Ok(())
     }

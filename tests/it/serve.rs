@@ -4,6 +4,7 @@ mod api;
 mod browser;
 mod guard;
 mod lifetime;
+mod load;
 mod openai;
 mod page;
 mod trace;
@@ -19,7 +20,10 @@ struct Served {
 }
 
 fn serve(world: &World, flags: &[&str]) -> Served {
-    let process = world.spawn([&["serve", "--listen", "127.0.0.1:0"], flags].concat());
+    listening(world.spawn([&["serve", "--listen", "127.0.0.1:0"], flags].concat()))
+}
+
+fn listening(process: Running) -> Served {
     let url = || {
         let err = process.err();
         let (_, rest) = err.split_once("listening on ")?;

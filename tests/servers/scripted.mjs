@@ -5,17 +5,18 @@ import { createInterface } from "node:readline";
 
 const [version, quiet] = process.argv.slice(2);
 const modern = version >= "2026";
-const names = ["grow", "half_emoji", "latin1", "unterminated", "huge", "put_off", "hello"];
+const names = ["grow", "half_emoji", "latin1", "unterminated", "huge", "put_off", "flood", "pongs", "hello"];
 const capabilities = { tools: { listChanged: true } };
 const serverInfo = { name: "scripted", version: "1" };
 let subscription;
+let pongs = 0;
 
 const line = (message) => JSON.stringify({ ...message, jsonrpc: "2.0" }) + "\n";
 const send = (message) => process.stdout.write(line(message));
 const text = (text) => ({ content: [{ type: "text", text }] });
 const subscribed = () => ({ "io.modelcontextprotocol/subscriptionId": subscription });
 
-function call(id, { name, requestState }) {
+function call(id, { name, requestState, _meta }) {
   switch (name) {
     case "grow":
       names.push("grown");
@@ -32,8 +33,18 @@ function call(id, { name, requestState }) {
       return text("worked");
     case "huge":
       return text("x".repeat(17 << 20));
+    case "pongs":
+      return text(`${pongs}`);
     case "put_off":
       return requestState ? text(requestState) : { resultType: "input_required", requestState: "later" };
+    case "flood":
+      // Nothing is read meanwhile, so the replies to the pings cannot be delivered.
+      process.stdout._handle.setBlocking(true);
+      for (let n = 0; n < 30000; n++) {
+        send({ id: `ping ${n}`, method: "ping" });
+        send({ method: "notifications/progress", params: { progressToken: _meta.progressToken, progress: n } });
+      }
+      return text("flooded");
     default:
       return text(`${name} in ${version}`);
   }
@@ -63,6 +74,7 @@ function answer({ id, method, params }) {
 
 for await (const received of createInterface({ input: process.stdin })) {
   const request = JSON.parse(received);
-  const result = "id" in request && answer(request);
+  if (!request.method) pongs++;
+  const result = request.method && "id" in request && answer(request);
   if (result) send({ result: modern ? { resultType: "complete", ...result } : result, id: request.id });
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
-use tokio::task::{self, JoinSet, spawn_blocking};
+use tokio::task::{self, JoinSet};
 use tokio::time::timeout;
 
 use super::queue::{Queue, QueuedTask};
@@ -14,6 +14,7 @@ use crate::cli::runner::{Runner, Turn};
 use crate::cli::signals::Signals;
 use crate::event::{Events, Outcome};
 use crate::failure::{Code, Failure};
+use crate::output;
 use crate::output::json::{self, Report};
 use crate::output::progress::Progress;
 use crate::session::Scope;
@@ -146,9 +147,8 @@ impl Jobs {
             return results.add(&row);
         }
         // A slow reader holds back new tasks, but neither those that run nor a signal.
-        let progress = self.progress.clone();
-        let written = spawn_blocking(move || progress.out(&row)).await;
-        written.map_err(|panic| crashed(&panic))?
+        self.progress.out(&row)?;
+        output::flush().await
     }
 }
 

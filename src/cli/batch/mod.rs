@@ -6,6 +6,7 @@
 mod cells;
 mod jobs;
 mod lines;
+pub(super) mod open_files;
 mod queue;
 mod results;
 mod row;
@@ -61,7 +62,7 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
     if queue.len() == 0 {
         return Progress::new(0, earlier, &settings).finish();
     }
-    let width = fit_open_files(wanted.min(queue.len()));
+    let (width, _) = open_files::fit(wanted.min(queue.len()), 0);
     let warnings = output::warnings();
     let starting = Runner::start(&settings, None, limiter, &warnings);
     let runner = Arc::new(signals.unless(starting).await??);
@@ -88,34 +89,4 @@ fn prepare(flags: &Flags) -> anyhow::Result<(Queue, Option<Results>, usize)> {
     });
     let (results, earlier) = (results.transpose()?, all - queue.len());
     Ok((queue, results, earlier))
-}
-
-/// Raises the limit on open files to suit `jobs`, or else lowers `jobs` to suit the limit.
-#[cfg(unix)]
-fn fit_open_files(jobs: usize) -> usize {
-    use rustix::process::{Resource::Nofile, getrlimit, setrlimit};
-    /// A connection, a session, and a tool's file, socket or pipes.
-    const EACH_JOB: u64 = 6;
-    const SHARED: u64 = 48;
-
-    let needed = EACH_JOB.saturating_mul(jobs as u64).saturating_add(SHARED);
-    let mut limit = getrlimit(Nofile);
-    if limit.current.is_some_and(|current| current < needed) {
-        limit.current = Some(needed.min(limit.maximum.unwrap_or(needed)));
-        // Whether it worked shows below.
-        let _ = setrlimit(Nofile, limit);
-    }
-    let Some(files) = getrlimit(Nofile).current.filter(|files| *files < needed) else {
-        return jobs;
-    };
-    let room = (files.saturating_sub(SHARED) / EACH_JOB).max(1);
-    output::warn(&format!(
-        "the limit of {files} open files leaves room for --jobs {room}; raise it with ulimit -n"
-    ));
-    room as usize
-}
-
-#[cfg(not(unix))]
-fn fit_open_files(jobs: usize) -> usize {
-    jobs
 }

@@ -54,6 +54,7 @@ impl Prompt {
     pub async fn line(&self) -> Result<Option<String>, Failure> {
         // Any signal so far ended only a turn.
         SIGNALLED.store(0, Relaxed);
+        output::flush().await?;
         let editor = self.editor.clone();
         let read = tokio::task::spawn_blocking(move || {
             editor.map_or_else(piped_line, |editor| lock(&editor).line())

@@ -8,7 +8,6 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 
-use super::body;
 use super::jobs::Jobs;
 use super::log::Entry;
 use super::response::{self, HttpError};
@@ -30,8 +29,7 @@ pub(super) async fn run(
     Extension(log): Extension<Arc<Entry>>,
     body: Body,
 ) -> Result<Response, HttpError> {
-    let queued = jobs.enqueue(log)?;
-    let request: AgentRequest = body::read(body).await?;
+    let (queued, request): (_, AgentRequest) = jobs.enqueue(log, body).await?;
     let text = request.input.filter(|input| !input.trim().is_empty());
     let turn = Turn {
         text: text.ok_or_else(|| HttpError::bad_request("input is required"))?,

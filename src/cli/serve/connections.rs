@@ -6,18 +6,20 @@ use std::convert::Infallible;
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use axum::Router;
 use axum::extract::ConnectInfo;
 use axum::http::Request;
+use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::AsyncWrite;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::{Sleep, sleep, timeout};
 use tower::ServiceExt;
 
@@ -77,12 +79,16 @@ impl Connections {
         }
     }
 
-    pub async fn accept(&self, listener: TcpListener) -> Infallible {
+    /// Callers beyond `most_open` wait in the backlog, lest they use up the files that tasks need.
+    pub async fn accept(&self, listener: TcpListener, most_open: usize) -> Infallible {
+        let open = Arc::new(Semaphore::new(most_open));
         loop {
+            let permit = open.clone().acquire_owned().await;
             match listener.accept().await {
                 Ok((socket, peer)) => {
                     let (routes, closing) = (self.routes.clone(), self.closing.subscribe());
-                    tokio::spawn(catch_panic(serve(socket, peer, routes, self.log, closing)));
+                    let serving = catch_panic(serve(socket, peer, routes, self.log, closing));
+                    tokio::spawn(serving.map(|_| drop(permit)));
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {

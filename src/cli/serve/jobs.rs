@@ -5,9 +5,11 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use axum::http::StatusCode;
+use axum::body::Body;
+use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
+use super::body::{self, Bodies, Reservation};
 use super::log::{Entry, catch_panic, crashed};
 use super::response::HttpError;
 use crate::cli::runner::{Conversation, Runner, Turn};
@@ -22,6 +24,7 @@ pub(super) struct Jobs {
     requests: Arc<Semaphore>,
     /// A permit for each task that is running.
     workers: Arc<Semaphore>,
+    bodies: Bodies,
     /// Every running task holds a receiver.
     halt: watch::Sender<Option<Failure>>,
 }
@@ -33,18 +36,29 @@ impl Jobs {
             saves_sessions,
             requests: Arc::new(Semaphore::new(running + waiting)),
             workers: Arc::new(Semaphore::new(running)),
+            bodies: Bodies::new(),
             halt: watch::Sender::new(None),
         }
     }
 
-    /// Called before the body is read, so that a full queue holds no more bodies.
-    pub fn enqueue(self: Arc<Self>, log: Arc<Entry>) -> Result<Queued, HttpError> {
+    /// Takes a place before it reads the body, so that a full queue holds no more bodies.
+    pub async fn enqueue<T: DeserializeOwned>(
+        self: Arc<Self>,
+        log: Arc<Entry>,
+        body: Body,
+    ) -> Result<(Queued, T), HttpError> {
         let Ok(_permit) = self.requests.clone().try_acquire_owned() else {
             let message = "every job is busy and the queue is full; try again shortly";
             return Err(HttpError::too_many("queue_full", message, 1));
         };
-        let jobs = self;
-        Ok(Queued { jobs, log, _permit })
+        let (bytes, _memory) = self.bodies.collect(body).await?;
+        let queued = Queued {
+            jobs: self,
+            log,
+            _permit,
+            _memory,
+        };
+        Ok((queued, body::parse(&bytes)?))
     }
 
     pub fn running(&self) -> usize {
@@ -54,6 +68,7 @@ impl Jobs {
     /// Rejects every request that is not running yet.
     pub fn close(&self) {
         self.workers.close();
+        self.bodies.close();
     }
 
     pub fn halt(&self, reason: Failure) {
@@ -70,6 +85,7 @@ pub(super) struct Queued {
     jobs: Arc<Jobs>,
     log: Arc<Entry>,
     _permit: OwnedSemaphorePermit,
+    _memory: Reservation,
 }
 
 impl Queued {
@@ -80,9 +96,7 @@ impl Queued {
             return Err(HttpError::bad_request(message));
         }
         let Ok(_permit) = self.jobs.workers.clone().acquire_owned().await else {
-            let message = "the server is stopping, and the task was not started";
-            let status = StatusCode::SERVICE_UNAVAILABLE;
-            return Err(HttpError::new(status, "stopping", message));
+            return Err(HttpError::stopping());
         };
         Ok(Job {
             conversation: self.jobs.runner.conversation(Scope::Serve, name)?,

@@ -31,7 +31,7 @@ impl Log {
 
     fn write(self, peer: SocketAddr, rest: &str) {
         if !self.quiet {
-            output::note(&format!("{:.0} {} {rest}", Timestamp::now(), peer.ip()));
+            output::log(&format!("{:.0} {} {rest}", Timestamp::now(), peer.ip()));
         }
     }
 }
@@ -114,4 +114,13 @@ pub(super) fn crashed() -> Failure {
 /// Keys are hidden first, since half of one would no longer be recognised.
 fn shorten(text: &str) -> String {
     brief(&crate::secret::hide(text), 200)
+}
+
+#[cfg(test)]
+mod tests {
+    #[tokio::test]
+    async fn a_panic_becomes_a_failure_that_points_to_the_log() {
+        let caught = super::catch_panic(async { panic!("on purpose") }).await;
+        assert!(caught.is_err_and(|failure| failure.message.contains("log")));
+    }
 }

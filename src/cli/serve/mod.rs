@@ -29,6 +29,7 @@ use self::guard::Guard;
 use self::jobs::Jobs;
 use self::log::Log;
 use self::response::HttpError;
+use super::batch::open_files;
 use super::runner::Runner;
 use super::signals::Signals;
 use crate::failure::{Code, Failure};
@@ -39,6 +40,8 @@ use crate::text::counted;
 
 /// How long the last answers have to reach their callers once every run is over.
 const FINAL_RESPONSES: Duration = Duration::from_secs(2);
+/// For callers that hold no place in the queue: idle, rejected, or on another route.
+const SPARE_CONNECTIONS: usize = 1024;
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
@@ -70,12 +73,13 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
         return Err(Failure::new(Code::Settings, message));
     }
     let (listener, address) = connections::bind(address)?;
+    let wanted = usize::from(flags.jobs);
+    let waiting = flags.queue.map_or(8 * wanted, usize::from);
+    let (running, most_open) = open_files::fit(wanted, wanted + waiting + SPARE_CONNECTIONS);
     // With no approver, a call that asks runs only if the operator's flags allow it.
     let warnings = output::warnings();
     let starting = Runner::start(&settings, None, RateLimiter::default(), &warnings);
     let runner = signals.unless(starting).await??;
-    let running = usize::from(flags.jobs);
-    let waiting = flags.queue.map_or(8 * running, usize::from);
     let jobs = Arc::new(Jobs::new(runner, settings.save, running, waiting));
     let quiet = settings.quiet;
     let log = Log { quiet };
@@ -84,7 +88,7 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
 
     let signal = tokio::select! {
         signal = signals.next() => signal,
-        never = connections.accept(listener) => match never {},
+        never = connections.accept(listener, most_open) => match never {},
     };
     connections.close();
     let drained = drain(&jobs, flags.grace, signal, &mut signals).await;

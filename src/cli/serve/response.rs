@@ -48,6 +48,11 @@ impl HttpError {
         }
     }
 
+    pub fn stopping() -> Self {
+        let message = "the server is stopping, and the task was not started";
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "stopping", message)
+    }
+
     /// In OpenAI's envelope.
     pub fn openai(&self) -> Value {
         let kind = match self.status {

@@ -14,7 +14,7 @@ use super::jobs::JobHandle;
 use crate::event::{Event, Events, Outcome};
 use crate::failure::{Code, Failure};
 use crate::lock::lock;
-use crate::output;
+use crate::output::{self, redact};
 
 /// How far a caller may fall behind before its run is halted.
 const MOST_UNREAD: usize = 8 << 20;
@@ -45,7 +45,10 @@ impl EventBuffer {
         });
         let filled = buffer.clone();
         let sink = move |event: &Event| render(event).map_or(Ok(()), |frame| filled.push(&frame));
-        (buffer, output::warnings().with_sink(Arc::new(sink)))
+        (
+            buffer,
+            output::warnings().with_sink(redact::split_keys(sink)),
+        )
     }
 
     fn push(&self, frame: &str) -> Result<(), Failure> {

@@ -251,3 +251,23 @@ fn a_server_gets_its_own_variables_and_the_proxy_but_no_key() {
         .says("GIVEN")
         .says("mcp.json");
 }
+
+#[test]
+fn a_flood_of_pings_and_progress_is_thinned_and_not_stored_up() {
+    let world = World::new();
+    let model = world.model([
+        call("s__flood", json!({})),
+        call("s__pongs", json!({})),
+        say("done"),
+    ]);
+    let run = world
+        .run(["--mcp", &scripted("2025-11-25"), "--format", "jsonl", "go"])
+        .exits(0);
+    let [flooded, pongs] = model.last().results().try_into().unwrap();
+    assert_eq!(flooded, "flooded");
+    assert!(
+        (1..15_000).contains(&pongs.parse::<u32>().unwrap()),
+        "{pongs}"
+    );
+    assert!((100..1000).contains(&run.out.matches(r#""type":"progress""#).count()));
+}

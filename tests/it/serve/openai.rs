@@ -170,3 +170,16 @@ fn what_cannot_be_honoured_is_refused_in_openais_shape() {
     );
     assert_eq!(model.count(), 0);
 }
+
+#[test]
+fn a_key_that_is_split_across_deltas_is_hidden_in_both_streams() {
+    use crate::streams::{HIDDEN, leaking};
+    let world = World::new();
+    world.model([leaking(3)]);
+    let served = serve(&world, &[]);
+    let chunks = events(&complete(&served, json!({"stream": true})));
+    assert_eq!(joined(&chunks, "reasoning_content"), HIDDEN);
+    let own = events(&served.ask(json!({"input": "go", "stream": true})));
+    let deltas = own.iter().filter_map(|event| event["delta"].as_str());
+    assert_eq!(deltas.collect::<String>(), HIDDEN.repeat(2));
+}

@@ -14,7 +14,6 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 use self::request::ChatRequest;
-use super::body;
 use super::jobs::{Job, Jobs};
 use super::log::Entry;
 use super::response::{self, HttpError};
@@ -43,8 +42,7 @@ pub(super) async fn complete(
     Extension(log): Extension<Arc<Entry>>,
     body: Body,
 ) -> Result<Response, HttpError> {
-    let queued = jobs.enqueue(log)?;
-    let chat: ChatRequest = body::read(body).await?;
+    let (queued, chat): (_, ChatRequest) = jobs.enqueue(log, body).await?;
     let (streams, wants_usage) = (chat.streams(), chat.wants_usage());
     let (earlier, turn) = chat.conversation()?;
     let mut job = queued.job(None).await?;
