@@ -1,7 +1,7 @@
 //! The program: parse, dispatch, and turn the outcome into an exit status.
 
 use std::ffi::OsString;
-use std::io::{IsTerminal, stdin};
+use std::io::{BufRead, IsTerminal, stdin};
 use std::panic::{AssertUnwindSafe, catch_unwind, set_hook};
 use std::process::ExitCode;
 use std::sync::Mutex;
@@ -88,9 +88,42 @@ fn parse(arguments: &[OsString]) -> Result<Option<(Command, Place)>, Failure> {
             );
             return Err(Failure::new(Code::Usage, message));
         }
+        (None, Some(word))
+            if arguments.len() == 1 + run.task.len()
+                && let Some(meant) = mistyped(&run.task)
+                && !has_input() =>
+        {
+            let message = format!(
+                "there is no subcommand `{word}`; did you mean `agent {meant}`? To send it as a task, use `agent run`"
+            );
+            return Err(Failure::new(Code::Usage, message));
+        }
         (None, _) => Command::Run(run),
     };
     Ok(Some((command, place)))
+}
+
+/// The subcommand that `words` are one slip away from. A short name is that close to many ordinary
+/// words (`chat`, `what`), so it counts only if one of its own subcommands follows.
+fn mistyped(words: &[String]) -> Option<String> {
+    let (first, second) = (words.first()?, words.get(1));
+    // Building the grammar again takes time, and most tasks are whole sentences.
+    if first.contains(' ') {
+        return None;
+    }
+    let fits = |command: &&clap::Command| match second {
+        Some(action) => command.find_subcommand(action).is_some(),
+        None => command.get_name().len() >= 6,
+    };
+    let grammar = Cli::command();
+    let names = grammar.get_subcommands().filter(fits);
+    let mut names = names.map(|command| command.get_name().to_owned());
+    names.find(|name| strsim::osa_distance(first, name) == 1)
+}
+
+/// What this reads stays in the buffer of standard input, for the task.
+fn has_input() -> bool {
+    !stdin().is_terminal() && stdin().lock().fill_buf().is_ok_and(|read| !read.is_empty())
 }
 
 async fn dispatch(command: Command, place: &Place, arguments: &[OsString]) -> Result<(), Failure> {

@@ -1,6 +1,7 @@
 //! `agent mcp`: the built-in tools for other MCP clients, under the rules of a run.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use futures_util::FutureExt;
 
@@ -11,17 +12,18 @@ use crate::message::ToolCall;
 use crate::output;
 use crate::settings::Settings;
 use crate::tool::Context;
+use crate::tool::read_more::{LongResults, ReadMore};
 use crate::undo::Journal;
 
 pub(crate) async fn run(settings: &Settings) -> Result<(), Failure> {
     let (mut signals, warnings) = (Signals::listen()?, output::warnings());
     let setup = Setup::new(settings, no_model(), None, &warnings).map_err(Failure::settings)?;
     let agent = setup.builder.build().await?;
-    let specs = agent
-        .tools()
-        .iter()
-        .map(|tool| tool.spec().clone())
-        .collect();
+    let long_results = Arc::new(LongResults::default());
+    let mut tools = agent.tools();
+    tools.push(Arc::new(ReadMore::new(long_results.clone())));
+    let specs = tools.iter().map(|tool| tool.spec().clone()).collect();
+    let calls = AtomicU64::new(1);
     let (home, folder) = (settings.home.clone(), settings.folder.clone());
     let call = move |name, arguments| {
         let (agent, mut context) = (agent.clone(), Context::default());
@@ -30,17 +32,16 @@ pub(crate) async fn run(settings: &Settings) -> Result<(), Failure> {
         context.timeout = agent.limits.tool_timeout;
         // The server may run for days, so each call is undone by itself.
         context.journal = Arc::new(Journal::new(&home, &folder, None));
+        let (tools, long_results) = (tools.clone(), long_results.clone());
+        let mut call = ToolCall::new(name, arguments);
+        call.id = format!("c{}", calls.fetch_add(1, Relaxed));
         let answer = async move {
-            let call = ToolCall::new(name, arguments);
-            let result = match agent.toolbox.prepare(&agent.tools(), &call).await {
+            let mut result = match agent.toolbox.prepare(&tools, &call).await {
                 Ok(prepared) => prepared.run(&call, &context).await,
                 Err(reason) => reason.result(&call),
             };
-            if result.is_error {
-                Err(result.output)
-            } else {
-                Ok(result.output)
-            }
+            long_results.shorten(&mut result, context.page_chars);
+            result
         };
         answer.boxed()
     };

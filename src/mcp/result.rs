@@ -1,17 +1,24 @@
-//! A call's result, of any shape, as text for the model.
+//! A call's result, of any shape, as text and images for the model.
 
 use anyhow::bail;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
+use crate::image::Image;
 use crate::text::brief;
 
-/// All the text in `result`, with a note in place of anything else. `isError` makes it an error.
-pub(super) fn render(result: &Value) -> anyhow::Result<String> {
-    let mut parts: Vec<String> = match &result["content"] {
-        Value::Array(blocks) => blocks.iter().map(block).collect(),
-        Value::Null => Vec::new(),
-        one => vec![block(one)],
+/// Text can be cut to fit the context window, and images cannot.
+const MOST_IMAGES: usize = 20;
+
+/// The images in `result`, and all its text with a line in place of anything else. `isError`
+/// makes it an error.
+pub(super) fn render(result: &Value) -> anyhow::Result<(String, Vec<Image>)> {
+    let blocks = match &result["content"] {
+        Value::Array(blocks) => blocks.as_slice(),
+        Value::Null => &[],
+        one => std::slice::from_ref(one),
     };
+    let mut parts: Vec<String> = blocks.iter().map(block).collect();
     parts.retain(|part| !part.trim().is_empty());
     // `toolResult` is the form from before the protocol's first release.
     for data in [&result["structuredContent"], &result["toolResult"]] {
@@ -19,13 +26,27 @@ pub(super) fn render(result: &Value) -> anyhow::Result<String> {
             parts.push(data.to_string());
         }
     }
+    let mut found = blocks.iter().filter_map(image);
+    let images = found.by_ref().take(MOST_IMAGES).collect();
+    if found.next().is_some() {
+        parts.push(format!("[only the first {MOST_IMAGES} images are shown]"));
+    }
     let text = parts.join("\n");
     match (result["isError"] == true, text.is_empty()) {
         (true, true) => bail!("the tool failed and gave no reason"),
         (true, false) => bail!("{}", text.strip_prefix("Error: ").unwrap_or(&text)),
-        (false, true) => Ok("(no output)".to_owned()),
-        (false, false) => Ok(text),
+        (false, true) => Ok(("(no output)".to_owned(), images)),
+        (false, false) => Ok((text, images)),
     }
+}
+
+/// An image block or an embedded resource, if its bytes are a picture that models take.
+fn image(block: &Value) -> Option<Image> {
+    let body = block.get("resource").unwrap_or(block);
+    let data = body["data"].as_str().or(body["blob"].as_str())?;
+    let bytes = BASE64_STANDARD.decode(data.replace(['\r', '\n'], ""));
+    let name = body["uri"].as_str().unwrap_or("the tool's image");
+    Image::new(&brief(name, 200), &bytes.ok()?)
 }
 
 fn block(block: &Value) -> String {
@@ -38,8 +59,9 @@ fn block(block: &Value) -> String {
     let facts: String = facts.into_iter().flatten().map(fact).collect();
     match brief(block["type"].as_str().unwrap_or("content"), 40).as_str() {
         "resource_link" => format!("[link{facts}]"),
+        kind if image(block).is_some() => format!("[{kind}{facts}]"),
         kind if body["data"].is_string() || body["blob"].is_string() => {
-            format!("[{kind}{facts}: not shown, since it is not text]")
+            format!("[{kind}{facts}: not shown, since it is neither text nor a picture]")
         }
         _ => block.to_string(),
     }
@@ -88,7 +110,7 @@ mod tests {
             ),
         ] {
             let result = json!({"content": content, "structuredContent": data});
-            assert_eq!(render(&result).unwrap(), shown);
+            assert_eq!(render(&result).unwrap().0, shown);
         }
     }
 
@@ -101,12 +123,25 @@ mod tests {
             {"type": "novel", "size": 3},
         ]});
         let lines = [
-            "[image, image/png: not shown, since it is not text]",
-            "[resource, a://b: not shown, since it is not text]",
+            "[image, image/png: not shown, since it is neither text nor a picture]",
+            "[resource, a://b: not shown, since it is neither text nor a picture]",
             "[link, n, a://c]",
             r#"{"type":"novel","size":3}"#,
         ];
-        assert_eq!(render(&result).unwrap(), lines.join("\n"));
+        assert_eq!(render(&result).unwrap().0, lines.join("\n"));
+    }
+
+    #[test]
+    fn images_get_their_type_from_their_bytes_and_are_not_repeated_as_data() {
+        let gif = "R0lGODlhAQABAAAAACH5BAEK\nAAEALAAAAAABAAEAAAICTAEAOw==";
+        let mut content = vec![json!({"type": "image", "mimeType": "image/png", "data": gif}); 21];
+        content[0] = json!({"type": "resource", "resource": {"uri": "a://b", "blob": gif}});
+        let result = json!({"content": content, "structuredContent": {"content": content}});
+        let (text, images) = render(&result).unwrap();
+        assert!(text.starts_with("[resource, a://b]\n[image, image/png]\n"));
+        assert!(text.ends_with("png]\n[only the first 20 images are shown]"));
+        let types = Vec::from_iter(images.iter().map(Image::media_type));
+        assert_eq!(types, ["image/gif"; 20]);
     }
 
     #[test]
@@ -114,6 +149,6 @@ mod tests {
         let failed = render(&json!({"content": [text("Error: spent")], "isError": true}));
         assert_eq!(failed.unwrap_err().to_string(), "spent");
         assert!(render(&json!({"isError": true})).is_err());
-        assert_eq!(render(&json!({"content": []})).unwrap(), "(no output)");
+        assert_eq!(render(&json!({"content": []})).unwrap().0, "(no output)");
     }
 }

@@ -11,13 +11,14 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 
 use super::wire::implementation;
+use crate::message::ToolResult;
 use crate::permission::Effect;
 use crate::tool::ToolSpec;
 
 /// Offers `specs` on standard input and output until the input ends. `call` runs one of them.
 pub(crate) async fn serve<F>(specs: Vec<ToolSpec>, call: F) -> anyhow::Result<()>
 where
-    F: Fn(String, Value) -> BoxFuture<'static, Result<String, String>> + Send + Sync + 'static,
+    F: Fn(String, Value) -> BoxFuture<'static, ToolResult> + Send + Sync + 'static,
 {
     let tools = specs.into_iter().map(describe).collect();
     let server = ToolServer { tools, call };
@@ -41,7 +42,7 @@ struct ToolServer<F> {
 
 impl<F> ServerHandler for ToolServer<F>
 where
-    F: Fn(String, Value) -> BoxFuture<'static, Result<String, String>> + Send + Sync + 'static,
+    F: Fn(String, Value) -> BoxFuture<'static, ToolResult> + Send + Sync + 'static,
 {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
@@ -63,11 +64,16 @@ where
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = request.arguments.unwrap_or_default().into();
         let call = (self.call)(request.name.into_owned(), arguments);
-        let outcome = context.ct.run_until_cancelled(call).await;
-        let result = match outcome.unwrap_or(Err("Error: the call was cancelled".to_owned())) {
-            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
-            Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),
+        let Some(result) = context.ct.run_until_cancelled(call).await else {
+            return Err(ErrorData::internal_error("the call was cancelled", None));
         };
-        Ok(CallToolResponse::Complete(result))
+        let images = result.images.iter();
+        let images = images.map(|image| ContentBlock::image(image.base64(), image.media_type()));
+        let content = [ContentBlock::text(&result.output)];
+        let content = content.into_iter().chain(images).collect();
+        Ok(CallToolResponse::Complete(match result.is_error {
+            true => CallToolResult::error(content),
+            false => CallToolResult::success(content),
+        }))
     }
 }

@@ -124,7 +124,11 @@ impl Tool for RemoteTool {
         // If the call changed the tools, the very next request should offer the new ones.
         context.untimed(server.refresh(&connection)).await;
         match outcome {
-            Ok(result) => result::render(&result),
+            Ok(result) => {
+                let (text, images) = result::render(&result)?;
+                images.into_iter().for_each(|image| context.attach(image));
+                Ok(text)
+            }
             Err(error) if connection.is_open() => bail!("MCP server `{}`: {error}", server.name()),
             Err(error) => bail!(
                 "MCP server `{}` failed during the call, which may or may not have taken effect. \

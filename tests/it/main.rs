@@ -21,6 +21,7 @@ mod serve;
 mod sessions;
 mod settings;
 mod shell;
+mod slips;
 mod streams;
 mod terminal;
 mod toolbox;

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use self::figures::{duration, escape, grouped, spent, tokens};
 use self::outline::{Kind, Step, TaskTrace, outline};
 use self::row::Row;
+use crate::image::Image;
 use crate::message::Usage;
 use crate::session::Record;
 use crate::text::{brief, counted};
@@ -28,7 +29,7 @@ pub(crate) fn trace(record: &Record) -> String {
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{id} · agent</title>
 <style>
 {STYLE}
@@ -101,8 +102,8 @@ fn turn(task: &TaskTrace<'_>) -> String {
         return format!("<section class=\"turn between\">{steps}</section>\n");
     }
     let (text, timeline) = (block("task", Some(task.text)), timeline(task, &scale));
-    let ending = ending(task);
-    format!("<section class=\"turn\">{text}{timeline}{steps}{ending}</section>\n")
+    let (images, ending) = (images(task.images), ending(task));
+    format!("<section class=\"turn\">{text}{images}{timeline}{steps}{ending}</section>\n")
 }
 
 fn ending(task: &TaskTrace<'_>) -> String {
@@ -134,6 +135,14 @@ fn status(class: &str, word: &str, facts: &[String]) -> String {
 fn block(class: &str, text: Option<&str>) -> String {
     let block = |text| format!(r#"<div class="{class}">{}</div>"#, escape(text));
     text.map(block).unwrap_or_default()
+}
+
+fn images(images: &[Image]) -> String {
+    let tag = |image: &Image| {
+        let [name, kind, data] = [&image.name, image.media_type(), image.base64()].map(escape);
+        format!(r#"<img alt="{name}" title="{name}" src="data:{kind};base64,{data}">"#)
+    };
+    images.iter().map(tag).collect()
 }
 
 /// Two lanes on one axis: when the model was at work, and when tools were.
@@ -185,7 +194,7 @@ fn details(row: &Row, timing: &str) -> String {
     // A browser drops one newline after `<pre>`, so we add one, lest it drop the text's own.
     let part =
         |(title, text): &(&str, String)| format!("<h3>{title}</h3><pre>\n{}</pre>", escape(text));
-    let parts: String = row.parts.iter().map(part).collect();
+    let parts = String::from_iter(row.parts.iter().map(part)) + &images(&row.images);
     format!(
         r#"
 <details class="step {class}"><summary><span class="what"><span class="name">{name}</span><span class="gist">{gist}</span></span><span class="tokens">{remarks}</span>{timing}</summary><div class="inside">{parts}</div></details>"#

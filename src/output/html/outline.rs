@@ -5,6 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use jiff::Timestamp;
 
 use crate::event::{Compaction, Event, Outcome};
+use crate::image::Image;
 use crate::message::{Reply, ToolCall, ToolResult};
 use crate::session::Entry;
 
@@ -12,6 +13,7 @@ use crate::session::Entry;
 #[derive(Default)]
 pub(super) struct TaskTrace<'a> {
     pub text: &'a str,
+    pub images: &'a [Image],
     pub notes: Option<&'a str>,
     pub model: &'a str,
     pub began: Timestamp,
@@ -74,9 +76,14 @@ impl<'a> TaskTrace<'a> {
         self.ended = at;
         match event {
             Event::Start {
-                task, notes, model, ..
+                task,
+                images,
+                notes,
+                model,
+                ..
             } => {
                 (self.text, self.notes, self.model) = (task, notes.as_deref(), model);
+                self.images = images;
             }
             Event::Reply {
                 reply,

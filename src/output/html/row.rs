@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::outline::{Kind, Step};
+use crate::image::Image;
 use crate::message::{ToolCall, ToolResult, Usage};
 use crate::text::counted;
 
@@ -17,6 +18,7 @@ pub(super) struct Row {
     pub verdict: &'static str,
     /// What unfolds: titles and their texts.
     pub parts: Vec<(&'static str, String)>,
+    pub images: Vec<Image>,
 }
 
 impl Row {
@@ -39,6 +41,7 @@ impl Row {
                         ("Calls", calls),
                         ("Correction", correction.unwrap_or_default().to_owned()),
                     ],
+                    images: Vec::new(),
                 }
             }
             Kind::Call { call, result, .. } => Self::call(call, result),
@@ -76,6 +79,7 @@ impl Row {
                 ("Arguments", format!("{:#}", call.arguments)),
                 ("Result", output.unwrap_or_default()),
             ],
+            images: result.map_or(Vec::new(), |result| result.images.clone()),
         }
     }
 

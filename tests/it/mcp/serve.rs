@@ -71,3 +71,41 @@ fn a_client_is_bound_by_the_same_rules() {
 fn a_client_that_says_nothing_gets_nothing() {
     assert_eq!(World::new().run(["mcp"]).exits(0).out, "");
 }
+
+#[test]
+fn a_long_result_is_cut_and_can_be_read_on() {
+    let world = World::new();
+    let requests = [
+        calling("search_files", json!({"pattern": "hit"})),
+        calling("read_more", json!({"id": "c1", "start": 31_000})),
+    ];
+    world.file("big.log", format!("hit {}\n", "x".repeat(200)).repeat(5000));
+    let [found, more] = ask(&world, ["mcp"], requests);
+    let found = found["content"][0]["text"].as_str().unwrap();
+    assert!(found.has(r#"read_more for id="c1""#).len() <= 30_000);
+    more["content"][0]["text"].as_str().unwrap().has("hit xxx");
+}
+
+#[test]
+fn an_image_is_served_as_one_and_a_served_one_reaches_the_model() {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+
+    use crate::serve::GIF;
+    let world = World::new();
+    world.file("dot.gif", BASE64_STANDARD.decode(GIF).unwrap());
+    let path = json!({"path": "dot.gif"});
+    let [read] = ask(&world, ["mcp"], [calling("read_file", path.clone())]);
+    let image = json!({"type": "image", "mimeType": "image/gif", "data": GIF});
+    assert_eq!(read["content"][1], image);
+
+    let model = world.model([call("own__read_file", path), say("done")]);
+    let server = shlex::try_join([env!("CARGO_BIN_EXE_agent"), "mcp"]).unwrap();
+    world
+        .run(["--mcp", &format!("own={server}"), "go"])
+        .answers("done");
+    model
+        .last()
+        .body
+        .to_string()
+        .has(&format!("data:image/gif;base64,{GIF}"));
+}

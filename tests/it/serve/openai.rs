@@ -145,11 +145,34 @@ fn what_cannot_be_honoured_is_refused_in_openais_shape() {
         ("several", (json!({"n": 2}), "n must be 1")),
         (
             "a format",
+            (json!({"response_format": {"type": "yaml"}}), "json_schema"),
+        ),
+        (
+            "a schema",
+            (schema(json!({"type": 5})), "not a valid JSON Schema"),
+        ),
+        (
+            "a file as schema",
             (
-                json!({"response_format": {"type": "json_object"}}),
-                "--schema",
+                schema(json!({"$ref": "file:///schema.json"})),
+                "response_format",
             ),
         ),
+        (
+            "a link",
+            (
+                only("user", json!([picture("https://example.com/a.png")])),
+                "data: URL",
+            ),
+        ),
+        (
+            "no picture",
+            (
+                only("user", json!([picture("data:image/png;base64,AAAA")])),
+                "PNG",
+            ),
+        ),
+        ("one of several", (allowed_tools("required"), "tool_choice")),
         (
             "a forced call",
             (json!({"tool_choice": {"type": "function"}}), "tool_choice"),
@@ -182,4 +205,59 @@ fn a_key_that_is_split_across_deltas_is_hidden_in_both_streams() {
     let own = events(&served.ask(json!({"input": "go", "stream": true})));
     let deltas = own.iter().filter_map(|event| event["delta"].as_str());
     assert_eq!(deltas.collect::<String>(), HIDDEN.repeat(2));
+}
+
+fn schema(schema: Value) -> Value {
+    json!({"response_format": {"type": "json_schema", "json_schema": {"name": "n", "schema": schema}}})
+}
+
+fn allowed_tools(mode: &str) -> Value {
+    json!({"tool_choice": {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": []}}})
+}
+
+fn picture(url: &str) -> Value {
+    json!({"type": "image_url", "image_url": {"url": url}})
+}
+
+#[test]
+fn tool_choice_and_response_format_hold_for_their_request_alone() {
+    let world = World::new();
+    let model = world.model_with(|chat| match chat.latest().as_str() {
+        "go" => say("Prose."),
+        _ => say("```json\n{\"n\": 7}\n```"),
+    });
+    let served = serve(&world, &[]);
+    let answer = |extra| complete(&served, extra).json()["choices"][0]["message"]["content"].take();
+    assert_eq!(answer(json!({"tool_choice": "none"})), "Prose.");
+    assert!(model.last().tools().is_empty());
+    let object = json!({"response_format": {"type": "json_object"}});
+    assert_eq!(answer(object), r#"{"n":7}"#);
+    assert_eq!(answer(schema(json!({"required": ["n"]}))), r#"{"n":7}"#);
+    let unmet = complete(&served, schema(json!({"required": ["m"]})));
+    assert_eq!(unmet.json()["error"]["code"], "schema");
+    // A schema that refers to itself must not take the server down.
+    complete(&served, schema(json!({"allOf": [{"$ref": "#"}]})));
+    assert_eq!(answer(allowed_tools("auto")), "Prose.");
+    assert!(model.last().offers("calculator"));
+}
+
+#[test]
+fn images_and_earlier_refusals_reach_the_model() {
+    let world = World::new();
+    let model = world.model([say("A dot.")]);
+    let dot = picture(&format!("data:image/png;base64,{GIF}"));
+    let messages = json!([
+        {"role": "user", "content": [{"type": "text", "text": "Who is this?"}, dot]},
+        {"role": "assistant", "content": [{"type": "refusal", "refusal": "I won't say."}]},
+        {"role": "assistant", "content": null, "refusal": "Sorry."},
+        {"role": "user", "content": [dot]},
+    ]);
+    let response = complete(&serve(&world, &[]), json!({"messages": messages}));
+    assert_eq!(response.status(), 200);
+    assert_eq!(
+        model.last().said_by("assistant"),
+        ["I won't say.\n\nSorry."]
+    );
+    let sent = model.last().body.to_string();
+    assert_eq!(sent.matches(&format!("image/gif;base64,{GIF}")).count(), 2);
 }

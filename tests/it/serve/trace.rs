@@ -83,3 +83,35 @@ fn a_killed_run_shows_how_far_it_got() {
         .lacks("src=")
         .lacks("href=");
 }
+
+#[test]
+fn the_images_of_a_task_and_of_a_result_are_shown() {
+    let world = World::new();
+    world.model([multiply(), say("done")]);
+    world.run(["--session", "t", "go"]).answers("done");
+    let mut log = world.run(["sessions", "export", "t"]).rows();
+    let image =
+        json!({"name": MARKUP, "media_type": "image/gif", "width": 1, "height": 1, "base64": GIF});
+    for entry in &mut log {
+        if entry["type"] == "start" || entry["type"] == "tool_result" {
+            entry["images"] = json!([image]);
+        }
+    }
+    world.file(
+        "t.jsonl",
+        String::from_iter(log.iter().map(|entry| format!("{entry}\n"))),
+    );
+    let html = world
+        .run(["sessions", "show", "t.jsonl", "--html"])
+        .exits(0)
+        .out;
+    let file = world.file("trace.html", html);
+    let Some(mut browser) = Browser::open(&format!("file://{}", file.display())) else {
+        return;
+    };
+    browser.until("[...document.images].map(image => image.naturalWidth).join() === '1,1'");
+    assert_eq!(
+        browser.eval("document.querySelector('.tool img').alt"),
+        MARKUP
+    );
+}

@@ -3,10 +3,16 @@
 //! Sampling is the operator's to set, so such fields are ignored. One that asks for a kind
 //! of answer that we cannot give is rejected.
 
-use serde::Deserialize;
+use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::agent::schema::Schema;
 use crate::cli::runner::Turn;
 use crate::cli::serve::response::HttpError;
+use crate::image::Image;
 use crate::message::{Message, Reply};
 use crate::text::brief;
 
@@ -16,8 +22,8 @@ pub(super) struct ChatRequest {
     stream: Option<bool>,
     stream_options: Option<StreamOptions>,
     n: Option<u64>,
-    tool_choice: Option<ToolChoice>,
-    response_format: Option<Typed>,
+    tool_choice: Option<Value>,
+    response_format: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -26,16 +32,10 @@ struct StreamOptions {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "expected a word or an object")]
-enum ToolChoice {
-    Mode(String),
-    Named {},
-}
-
-#[derive(Deserialize)]
 struct ChatMessage {
     role: Role,
     content: Option<Content>,
+    refusal: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -53,14 +53,16 @@ enum Role {
 #[serde(untagged, expecting = "expected a string or a list of parts")]
 enum Content {
     Text(String),
-    Parts(Vec<Typed>),
+    Parts(Vec<Part>),
 }
 
 #[derive(Deserialize)]
-struct Typed {
+struct Part {
     r#type: String,
+    text: Option<String>,
+    refusal: Option<String>,
     #[serde(default)]
-    text: String,
+    image_url: Value,
 }
 
 impl ChatRequest {
@@ -75,11 +77,16 @@ impl ChatRequest {
 
     /// The earlier messages, and the last one as the task.
     pub fn conversation(self) -> Result<(Vec<Message>, Turn), HttpError> {
-        self.reject_unsupported()?;
+        if self.n.is_some_and(|n| n != 1) {
+            let message = "n must be 1; send a request for each answer";
+            return Err(HttpError::bad_request(message));
+        }
+        let (no_tools, schema) = (self.withdraws_tools()?, self.schema()?);
         let (mut system, mut earlier) = (Vec::new(), Vec::new());
         let mut awaits_reply = false;
         for message in self.messages {
-            let text = message.content.map_or(Ok(String::new()), Content::text)?;
+            let content = message.content.or(message.refusal.map(Content::Text));
+            let (text, images) = content.map(Content::read).transpose()?.unwrap_or_default();
             let blank = text.trim().is_empty();
             if !matches!(message.role, Role::System) {
                 awaits_reply = matches!(message.role, Role::User) && !blank;
@@ -87,8 +94,15 @@ impl ChatRequest {
             match message.role {
                 Role::Tool => return Err(client_tools_error("a message has the role tool")),
                 _ if blank => {}
+                Role::User => {
+                    earlier.push(Message::User(text));
+                    earlier.extend((!images.is_empty()).then_some(Message::Images(images)));
+                }
+                _ if !images.is_empty() => {
+                    let message = "only a user message can have an image_url part";
+                    return Err(HttpError::bad_request(message));
+                }
                 Role::System => system.push(text),
-                Role::User => earlier.push(Message::User(text)),
                 // Strict endpoints want the user first, and then alternating roles.
                 Role::Assistant => match earlier.last_mut() {
                     None => system.push(format!("You opened the conversation with: {text}")),
@@ -97,52 +111,99 @@ impl ChatRequest {
                 },
             }
         }
-        let Some(Message::User(text)) = earlier.pop().filter(|_| awaits_reply) else {
-            let message = "messages must end with a user message that has text";
+        let (images, last) = match earlier.pop() {
+            Some(Message::Images(images)) => (images, earlier.pop()),
+            last => (Vec::new(), last),
+        };
+        let Some(Message::User(text)) = last.filter(|_| awaits_reply) else {
+            let message = "messages must end with a user message that has text or an image";
             return Err(HttpError::bad_request(message));
         };
         let turn = Turn {
             text,
+            images,
             system: (!system.is_empty()).then(|| system.join("\n\n")),
+            no_tools,
+            schema,
             ..Turn::default()
         };
         Ok((earlier, turn))
     }
 
-    fn reject_unsupported(&self) -> Result<(), HttpError> {
-        if self.n.is_some_and(|n| n != 1) {
-            return Err(HttpError::bad_request(
-                "n must be 1; send a request for each answer",
-            ));
+    /// The names in `allowed_tools` are those of the client's tools, so only its mode counts.
+    fn withdraws_tools(&self) -> Result<bool, HttpError> {
+        let Some(choice) = &self.tool_choice else {
+            return Ok(false);
+        };
+        match choice.as_str().or(choice["allowed_tools"]["mode"].as_str()) {
+            Some("auto") => Ok(false),
+            Some("none") => Ok(true),
+            _ => Err(client_tools_error("tool_choice demands a call")),
         }
-        if matches!(&self.response_format, Some(format) if format.r#type != "text") {
-            return Err(HttpError::bad_request(
-                "response_format cannot be set by a request; leave it out, and start the server with --schema",
-            ));
-        }
-        match &self.tool_choice {
-            None => Ok(()),
-            Some(ToolChoice::Mode(mode)) if mode != "required" => Ok(()),
-            Some(_) => Err(client_tools_error("tool_choice demands a call")),
-        }
+    }
+
+    fn schema(&self) -> Result<Option<Arc<Schema>>, HttpError> {
+        let Some(format) = &self.response_format else {
+            return Ok(None);
+        };
+        let parsed = match (format["type"].as_str(), &format["json_schema"]["schema"]) {
+            (Some("text"), _) => return Ok(None),
+            (Some("json_object" | "json_schema"), Value::Null) => {
+                Schema::parse(r#"{"type":"object"}"#)
+            }
+            (Some("json_schema"), schema) => Schema::parse(&schema.to_string()),
+            _ => Err(anyhow::anyhow!(
+                "its type must be text, json_object or json_schema"
+            )),
+        };
+        parsed
+            .map(|schema| Some(Arc::new(schema)))
+            .map_err(|error| {
+                let error = brief(&error.to_string(), 300);
+                HttpError::bad_request(format!("cannot use response_format: {error}"))
+            })
     }
 }
 
 impl Content {
-    fn text(self) -> Result<String, HttpError> {
+    fn read(self) -> Result<(String, Vec<Image>), HttpError> {
         let parts = match self {
-            Self::Text(text) => return Ok(text),
+            Self::Text(text) => return Ok((text, Vec::new())),
             Self::Parts(parts) => parts,
         };
-        if let Some(other) = parts.iter().find(|part| part.r#type != "text") {
-            let kind = brief(&other.r#type, 40);
-            return Err(HttpError::bad_request(format!(
-                "a message has a part of type {kind}; send only text"
-            )));
+        let (mut texts, mut images) = (Vec::new(), Vec::new());
+        for part in parts {
+            match part.r#type.as_str() {
+                "text" | "refusal" => texts.extend(part.text.or(part.refusal)),
+                "image_url" => images.push(image(&part.image_url, images.len() + 1)?),
+                other => {
+                    return Err(HttpError::bad_request(format!(
+                        "a message has a part of type {}; send only text and images",
+                        brief(other, 40)
+                    )));
+                }
+            }
         }
-        let texts: Vec<String> = parts.into_iter().map(|part| part.text).collect();
-        Ok(texts.join("\n"))
+        // Strict endpoints reject a message with no text.
+        if texts.iter().all(|text| text.trim().is_empty()) {
+            texts = Vec::from_iter(images.iter().map(|image| format!("[{}]", image.name)));
+        }
+        Ok((texts.join("\n"), images))
     }
+}
+
+fn image(image_url: &Value, number: usize) -> Result<Image, HttpError> {
+    let bad = |fault| HttpError::bad_request(format!("image_url {number} of a message {fault}"));
+    let url = image_url["url"].as_str().or(image_url.as_str());
+    let (_, data) = url
+        .and_then(|url| url.strip_prefix("data:")?.split_once(";base64,"))
+        .ok_or_else(|| {
+            bad("is not a data: URL in base64; send it as one, or put its URL in the text")
+        })?;
+    let bytes = BASE64_STANDARD.decode(data.replace(['\r', '\n'], ""));
+    let bytes = bytes.map_err(|_| bad("is not valid base64"))?;
+    Image::new(&format!("image {number}"), &bytes)
+        .ok_or_else(|| bad("is not a PNG, JPEG, GIF or WebP image"))
 }
 
 fn client_tools_error(fault: &str) -> HttpError {
