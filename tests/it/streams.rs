@@ -88,11 +88,12 @@ fn a_stopped_terminal_does_not_stop_the_timeout() {
             terminal.type_keys("\x13");
             gate.open();
             // A batch shows its rows before it ends its servers, so there the session is the witness.
+            let listed = world
+                .run(["sessions", "list", "--all", "--format", "json"])
+                .rows();
+            let export = ["sessions", "export", listed[0][0]["id"].as_str().unwrap()];
             wait_for("the timeout", || {
-                world
-                    .run(["sessions", "list", "--all"])
-                    .out
-                    .contains("limit")
+                world.run(export).out.contains("--timeout")
             });
             terminal.type_keys("\x11").expect("--timeout");
             assert_ne!(terminal.finish().code, 0);
@@ -169,10 +170,8 @@ fn a_key_that_is_split_across_deltas_is_hidden() {
             .captures_iter(&raw)
             .map(|found| found[1].to_owned())
             .collect();
-        pieces
-            .has("other things")
-            .lacks("sk-t")
-            .lacks("345")
-            .lacks("def");
+        pieces.has("It is ").lacks("sk-t").lacks("345").lacks("def");
+        // A lone letter that the key also has is masked too.
+        assert!(size == 1 || pieces.contains("other thing"), "{pieces}");
     }
 }
