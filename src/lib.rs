@@ -5,6 +5,7 @@
 
 mod agent;
 mod cli;
+mod encoding;
 mod event;
 mod failure;
 mod home;

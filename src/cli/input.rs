@@ -1,4 +1,4 @@
-//! The text of a task: its words, what is piped in, and `--file`s.
+//! What goes with the words of a task: standard input and `--file`s, as text or images.
 
 use std::fs::File;
 use std::io::{IsTerminal, Read, stdin};
@@ -10,15 +10,22 @@ use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::event::Events;
 use crate::failure::{Code, Failure};
-use crate::text;
+use crate::image::Image;
+use crate::{encoding, text};
 
 const MOST_MEBIBYTES: u64 = 64;
 const SILENCE: Duration = Duration::from_secs(2);
 
+#[derive(Clone, Default)]
+pub(super) struct Input {
+    pub text: String,
+    pub images: Vec<Image>,
+}
+
 /// Standard input, read to its end, unless it is a terminal.
-pub(super) async fn piped(warnings: &Events) -> Result<String, Failure> {
+pub(super) async fn piped(warnings: &Events) -> Result<Input, Failure> {
     if stdin().is_terminal() {
-        return Ok(String::new());
+        return Ok(Input::default());
     }
     let (began, beginning) = tokio::sync::oneshot::channel::<()>();
     let events = warnings.clone();
@@ -35,18 +42,25 @@ pub(super) async fn piped(warnings: &Events) -> Result<String, Failure> {
     finish(reading).await
 }
 
-pub(super) async fn files(paths: &[PathBuf], warnings: &Events) -> Result<String, Failure> {
+pub(super) async fn files(paths: &[PathBuf], warnings: &Events) -> Result<Input, Failure> {
     if paths.is_empty() {
-        return Ok(String::new());
+        return Ok(Input::default());
     }
     let (paths, events) = (paths.to_vec(), warnings.clone());
     // One may be a pipe, which must not hold up signals.
     let reading = spawn_blocking(move || {
-        paths.iter().try_fold(String::new(), |all, path| {
+        paths.iter().try_fold(Input::default(), |mut all, path| {
             let name = path.display().to_string();
             let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
-            let text = read(file, &name, &events)?;
-            Ok(joined(all, &format!("File {name}:\n{text}")))
+            let Input { text, images } = read(file, &name, &events)?;
+            let text = if images.is_empty() {
+                &text
+            } else {
+                "(the attached image)"
+            };
+            all.text = joined(all.text, &format!("File {name}:\n{text}"));
+            all.images.extend(images);
+            Ok(all)
         })
     });
     finish(reading).await
@@ -61,17 +75,29 @@ pub(super) fn joined(first: String, second: &str) -> String {
     }
 }
 
-/// A log or a diff with a few stray bytes is still worth reading. Text in another encoding is not.
-fn read(source: impl Read, name: &str, warnings: &Events) -> anyhow::Result<String> {
+fn read(source: impl Read, name: &str, warnings: &Events) -> anyhow::Result<Input> {
     let bytes = text::read_limited(source, MOST_MEBIBYTES)
         .with_context(|| format!("cannot read {name}"))?;
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let mut input = Input::default();
+    // Every image has a zero in its header, unlike a text that begins with "GIF8".
+    match Image::new(name, &bytes).filter(|_| bytes.contains(&0)) {
+        Some(image) => input.images.push(image),
+        None => input.text = decode(&bytes, name, warnings)?,
+    }
+    Ok(input)
+}
+
+/// A log or a diff with a few stray bytes is still worth reading. Text in another encoding is not.
+fn decode(bytes: &[u8], name: &str, warnings: &Events) -> anyhow::Result<String> {
+    let (text, _, malformed) = encoding::detect(bytes).decode(bytes);
+    // Zeros alone may part the names from `find -print0`. Among other control codes they are noise.
+    let controls = || text.bytes().filter(|byte| (1..7).contains(byte)).count();
+    ensure!(
+        !text.contains('\0') || (!malformed && controls() * 10 < text.len()),
+        "{name} is neither UTF-8 text nor a PNG, JPEG, GIF or WebP image"
+    );
     if malformed {
         let lost = text.matches(char::REPLACEMENT_CHARACTER).count();
-        ensure!(
-            !text.contains('\0'),
-            "{name} is not text; only text can be given to the model"
-        );
         ensure!(
             lost <= 4 || lost * 100 < text.len(),
             "{name} is not UTF-8 text; convert it, as with `iconv -f GBK -t UTF-8`"

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::input;
+use super::input::{self, Input};
 use super::runner::{Conversation, Runner, SessionFlags, Turn};
 use super::signals::Signals;
 use crate::event::{Events, Outcome};
@@ -38,13 +38,14 @@ async fn perform(
             task(&typed, settings, &events),
         )
     };
-    let (runner, text) = tokio::select! {
+    let (runner, Input { text, images }) = tokio::select! {
         prepared = signals.unless(preparing) => prepared??,
         late = limits.out_of_time(began) => return Err(late),
     };
     view.set_session(conversation.id());
     let turn = Turn {
         text,
+        images,
         typed: Some(typed),
         began: Some(began),
         ..Turn::default()
@@ -57,16 +58,16 @@ async fn perform(
     Ok(outcome)
 }
 
-async fn task(typed: &str, settings: &Settings, events: &Events) -> Result<String, Failure> {
+async fn task(typed: &str, settings: &Settings, events: &Events) -> Result<Input, Failure> {
     let piped = match settings.options.no_stdin {
-        true => String::new(),
+        true => Input::default(),
         false => input::piped(events).await?,
     };
-    let text = input::joined(typed.to_owned(), &piped);
+    let text = input::joined(typed.to_owned(), &piped.text);
     if text.trim().is_empty() {
         let message =
             "there is no task; give one, as in: agent \"crawl example.com and save to page.md\"";
         return Err(Failure::new(Code::Usage, message));
     }
-    Ok(text)
+    Ok(Input { text, ..piped })
 }

@@ -26,7 +26,7 @@ pub(crate) struct Runner {
     memory: Option<Arc<Memory>>,
     settings: Settings,
     /// The `--file`s, which go with the first task of each conversation.
-    files: String,
+    files: input::Input,
 }
 
 #[derive(Default)]
@@ -127,8 +127,12 @@ impl Runner {
         let events = conversation.storing(events);
         let began = turn.began.unwrap_or_else(Instant::now);
         let notes = self.notes(&turn.text, began, &events).await;
+        let mut images = turn.images;
         let text = match std::mem::replace(&mut conversation.has_files, true) {
-            false => input::joined(turn.text, &self.files),
+            false => {
+                images.extend_from_slice(&self.files.images);
+                input::joined(turn.text, &self.files.text)
+            }
             true => turn.text,
         };
         let journal = Arc::new(Journal::new(
@@ -154,7 +158,6 @@ impl Runner {
         }
         let mut run = Run::new(&agent, &mut conversation.history, &events);
         (run.hosts, run.journal, run.began) = (hosts.clone(), journal, began);
-        let images = turn.images;
         run.start(Task {
             text,
             images,

@@ -81,12 +81,12 @@ pub(crate) fn run(action: Action, home: &Home) -> Result<(), Failure> {
                 .iter()
                 .map(|id| SessionPath::stored(home, id))
                 .collect::<Result<Vec<_>, _>>()?;
-            let remove = |place: &SessionPath| {
-                place
-                    .remove()
-                    .and_then(|()| undo::forget_session(home, &place.id))
-            };
-            places.iter().try_for_each(remove).map_err(Failure::other)
+            let mut removed = Vec::new();
+            let all = places
+                .iter()
+                .try_for_each(|place| place.remove().map(|()| removed.push(place.id.as_str())));
+            all.and(undo::forget_sessions(home, &removed))
+                .map_err(Failure::other)
         }
     }
 }

@@ -1,12 +1,15 @@
 //! `agent undo`: putting back what a run's file tools changed.
 
+use super::signals::Signals;
 use crate::failure::{Code, Failure};
 use crate::output;
 use crate::settings::Settings;
 use crate::text::counted;
-use crate::undo::undo;
+use crate::undo::{Undone, undo};
 
 pub(crate) fn run(session: Option<&str>, settings: &Settings) -> Result<(), Failure> {
+    // A signal must not end the process between a temporary file and its renaming.
+    let _caught = Signals::listen()?;
     reporting(session, settings, output::out)
 }
 
@@ -17,18 +20,26 @@ pub(super) fn reporting(
     report: fn(&str) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let folder = settings.workplace().map_err(Failure::settings)?;
-    let undone = undo(&settings.home, &folder, session).map_err(Failure::other)?;
-    let restored = undone.restored.iter().map(|it| format!("restored {it}\n"));
-    let removed = undone.removed.iter().map(|it| format!("removed {it}\n"));
-    let done: String = restored.chain(removed).collect();
-    report(&done)?;
+    let tell = |undone: &Undone| {
+        let restored = undone.restored.iter().map(|it| format!("restored {it}\n"));
+        let removed = undone.removed.iter().map(|it| format!("removed {it}\n"));
+        let done: String = restored.chain(removed).collect();
+        report(&done)?;
+        if done.is_empty() && undone.left.is_empty() {
+            output::note("The files were already as before that run.");
+        } else if undone.other_tasks > 0 {
+            let tasks = undone.other_tasks + 1;
+            output::note(&format!(
+                "{tasks} tasks wrote the same files in turns, and were undone together."
+            ));
+        }
+        Ok(())
+    };
+    let undone = undo(&settings.home, &folder, session, tell).map_err(Failure::other)?;
     if !undone.left.is_empty() {
         let files = counted(undone.left.len(), "file");
         let message = format!("left {files} untouched:\n  {}", undone.left.join("\n  "));
         return Err(Failure::new(Code::Other, message));
-    }
-    if done.is_empty() {
-        output::note("The files were already as before that run.");
     }
     Ok(())
 }

@@ -46,7 +46,8 @@ impl Memory {
             Failure::new(Code::Usage, too_long)
         );
         let add = move |db: &mut _| store::write(db, |db| store::insert(db, &text));
-        let id = self.store.spawn(add).await?;
+        let id = self.store.spawn(add).await;
+        let id = id.map_err(|error| Failure::from_error(error, Code::Storage))?;
         if let Some(embeddings) = &self.embeddings {
             embeddings.catch_up(events).await;
         }

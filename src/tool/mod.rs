@@ -8,6 +8,7 @@ pub(crate) mod files;
 pub(crate) mod find_tools;
 pub(crate) mod notes;
 pub(crate) mod page;
+mod picture;
 pub(crate) mod program;
 pub(crate) mod read_more;
 pub(crate) mod shell;

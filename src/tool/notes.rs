@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::{Context, Tool, ToolSpec};
+use crate::failure::{Code, Failure};
 use crate::memory::{Memory, for_model};
 use crate::permission::Effect;
 
@@ -31,8 +32,17 @@ impl Tool for Remember {
 
     async fn call(&self, arguments: Value, context: &Context) -> anyhow::Result<String> {
         let text = arguments["text"].as_str().unwrap_or_default();
-        let id = self.1.add(text, &context.events).await?;
-        Ok(format!("Saved as note {id}."))
+        let id = self.1.add(text, &context.events).await;
+        // The model cannot mend our storage, and might well answer as if the note were saved.
+        if let Some(failure) = id
+            .as_ref()
+            .err()
+            .and_then(|it| it.downcast_ref::<Failure>())
+            && failure.code == Code::Storage
+        {
+            context.events.halt(failure.clone());
+        }
+        Ok(format!("Saved as note {}.", id?))
     }
 }
 

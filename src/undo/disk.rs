@@ -1,8 +1,9 @@
 //! Reading and replacing the user's files.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 
@@ -25,14 +26,45 @@ pub(crate) fn read(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
     Ok(Some(fs::read(path)?))
 }
 
+/// Keeps other processes of ours from writing `path` until the result is dropped.
+///
+/// A write replaces the file, so it is the folders that are locked: each from `root` down, since
+/// another process may be working in any of them. A folder that cannot be locked, as on NFS or
+/// under `flock . agent`, is passed over, which leaves the comparison in [`replace`].
+pub(crate) fn lock_folders(root: &Path, path: &Path, abandoned: impl Fn() -> bool) -> Vec<File> {
+    let deadline = Instant::now() + Duration::from_secs(10);
+    let lock = |folder: &Path| {
+        // Opening a pipe could wait for ever.
+        let folder = folder.is_dir().then(|| File::open(folder).ok())??;
+        while let Err(TryLockError::WouldBlock) = folder.try_lock()
+            && Instant::now() < deadline
+            && !abandoned()
+        {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Some(folder)
+    };
+    let folders: Vec<_> = path
+        .ancestors()
+        .take_while(|it| it.starts_with(root))
+        .collect();
+    folders.into_iter().rev().filter_map(lock).collect()
+}
+
 /// The temporary file for a write of `path`. It is named after the task, so that undo can find
 /// and remove it if the task was killed.
 pub(super) fn temp_path(path: &Path, task: &str) -> PathBuf {
     path.with_file_name(format!(".agent-{task}.tmp"))
 }
 
-/// Gives `path` its new content in one step, so that nobody ever sees half of it.
-pub(super) fn replace(path: &Path, content: &[u8], task: &str) -> io::Result<()> {
+/// Gives `path` its new content in one step, so that nobody ever sees half of it. It fails if the
+/// file no longer holds `before`.
+pub(super) fn replace(
+    path: &Path,
+    before: Option<&[u8]>,
+    content: &[u8],
+    task: &str,
+) -> anyhow::Result<()> {
     path.parent().map(fs::create_dir_all).transpose()?;
     let temp = temp_path(path, task);
     let mut file = match fs::metadata(path) {
@@ -50,7 +82,11 @@ pub(super) fn replace(path: &Path, content: &[u8], task: &str) -> io::Result<()>
             // Otherwise a power cut could leave neither the old content nor the new.
             file.sync_all()?;
         }
-        fs::rename(&temp, path)
+        ensure!(
+            read(path)?.as_deref() == before,
+            "another program changed it at the same moment. Try again"
+        );
+        Ok(fs::rename(&temp, path)?)
     };
     fill().inspect_err(|_| _ = fs::remove_file(&temp))
 }

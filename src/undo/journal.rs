@@ -5,10 +5,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use anyhow::Context;
-
 use super::disk;
+use super::reads::Reads;
 use super::record::{Change, Header, Log, Record};
+use crate::failure::{Code, Failure};
 use crate::home::{Home, digest};
 use crate::lock::lock;
 use crate::permission::paths::Folder;
@@ -18,6 +18,7 @@ use crate::permission::paths::Folder;
 pub(crate) struct Journal {
     recorder: Option<Mutex<Recorder>>,
     files: Mutex<Vec<String>>,
+    pub reads: Reads,
 }
 
 impl Journal {
@@ -32,7 +33,7 @@ impl Journal {
         };
         Self {
             recorder: Some(Mutex::new(recorder)),
-            files: Mutex::default(),
+            ..Self::default()
         }
     }
 
@@ -43,7 +44,8 @@ impl Journal {
         files
     }
 
-    /// Replaces `before`, the content of `path`, with `after`.
+    /// Replaces `before`, the content of `path`, with `after`. If the undo record cannot be
+    /// stored, nothing is written and the error is a [`Failure`].
     pub fn write(
         &self,
         folder: &Folder,
@@ -54,7 +56,7 @@ impl Journal {
         match &self.recorder {
             _ if before == Some(after) => {}
             Some(recorder) => lock(recorder).write(folder, path, before, after)?,
-            None => disk::replace(path, after, &fastrand::u64(..).to_string())?,
+            None => disk::replace(path, before, after, &fastrand::u64(..).to_string())?,
         }
         lock(&self.files).push(folder.relative(path));
         Ok(())
@@ -79,23 +81,32 @@ impl Recorder {
         before: Option<&[u8]>,
         after: &[u8],
     ) -> anyhow::Result<()> {
-        let unsaved = format!("no undo record could be saved in {}", self.store.display());
+        let store = self.store.display().to_string();
+        let unsaved = |why: io::Error| {
+            let name = folder.relative(path);
+            let message = format!("no undo record for {name} could be saved in {store}: {why}");
+            Failure::new(Code::Storage, message)
+        };
         // The log stays locked until the write is done, so an undo cannot come in between.
-        let (record, mut log) = self.open().context(unsaved.clone())?;
+        let (record, mut log) = self.open().map_err(unsaved)?;
         let missing = path.ancestors().skip(1).take_while(|path| !path.exists());
         let change = Change {
             path: folder.relative(path),
             before: before.map(digest),
             after: digest(after),
+            at: jiff::Timestamp::now(),
             folders: missing.map(|path| folder.relative(path)).collect(),
         };
         // Undo takes back all of a task, so what the task itself wrote earlier needs no copy.
         if let (Some(content), Some(digest)) = (before, &change.before)
             && self.written.get(&change.path) != Some(digest)
         {
-            record.save(digest, content).context(unsaved)?;
+            record.save(digest, content).map_err(unsaved)?;
         }
-        log.append(&change, || disk::replace(path, after, &record.name()))?;
+        log.append(&change, || {
+            disk::replace(path, before, after, &record.name())
+        })
+        .map_err(unsaved)??;
         self.written.insert(change.path, change.after);
         Ok(())
     }

@@ -13,6 +13,7 @@ use crate::home::{Home, create_private_dir, write_private};
 
 const VERSION: u32 = 1;
 const LOG: &str = "changes.jsonl";
+const UNDONE: &str = "undone";
 
 /// The first line of a log.
 #[derive(Debug, Default, Deserialize, Serialize)]
@@ -49,6 +50,9 @@ pub(super) struct Change {
     /// The digest of the content that it replaced; `None` for a new file.
     pub before: Option<String>,
     pub after: String,
+    /// Orders the writes of tasks that ran side by side. Early records lack it.
+    #[serde(default)]
+    pub at: jiff::Timestamp,
     /// The folders made for it, innermost first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub folders: Vec<String>,
@@ -125,6 +129,17 @@ impl Record {
         File::options().write(true).open(path)?.sync_all()
     }
 
+    /// Notes that this task was undone with `others`, before their records go one by one. If only
+    /// some of those were left, they would not lead back from the files as they are.
+    pub fn mark_undone(&self, others: &[String]) -> io::Result<()> {
+        write_private(&self.0.join(UNDONE), &line(&others)?)
+    }
+
+    /// The names that were given to `mark_undone`.
+    pub fn undone_with(&self) -> Option<Vec<String>> {
+        serde_json::from_slice(&fs::read(self.0.join(UNDONE)).ok()?).ok()
+    }
+
     pub fn remove(&self) -> anyhow::Result<()> {
         // The log goes first, so that it never names a content that is gone.
         _ = fs::remove_file(self.0.join(LOG));
@@ -138,17 +153,19 @@ impl Record {
 pub(super) struct Log(File);
 
 impl Log {
-    /// Logs `change` and then makes it with `write`. If either fails, the log is as it was.
+    /// Logs `change` and then makes it with `write`, whose result is the inner one. If either
+    /// fails, the log is as it was.
     pub fn append(
         &mut self,
         change: &Change,
-        write: impl FnOnce() -> io::Result<()>,
-    ) -> io::Result<()> {
+        write: impl FnOnce() -> anyhow::Result<()>,
+    ) -> io::Result<anyhow::Result<()>> {
         let length = self.0.metadata()?.len();
-        self.0
-            .write_all(&line(change)?)
-            .and_then(|()| write())
-            .inspect_err(|_| _ = self.0.set_len(length))
+        let written = self.0.write_all(&line(change)?).map(|()| write());
+        if !matches!(written, Ok(Ok(()))) {
+            _ = self.0.set_len(length);
+        }
+        written
     }
 
     pub fn changes(&mut self) -> anyhow::Result<Vec<Change>> {

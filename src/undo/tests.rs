@@ -1,10 +1,13 @@
 //! States that only a crash or another program can bring about.
 
+use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tempfile::TempDir;
 
 use super::*;
+use crate::home::digest;
 
 struct Scene {
     home: Home,
@@ -44,7 +47,7 @@ impl Scene {
     }
 
     fn undo(&self) -> anyhow::Result<Undone> {
-        undo(&self.home, &self.folder, None)
+        undo(&self.home, &self.folder, None, |_| Ok(()))
     }
 
     fn record(&self) -> Record {
@@ -130,7 +133,7 @@ fn records_are_forgotten_by_session_and_by_age() {
     scene.write(&scene.task("one"), "a", "1");
     scene.write(&scene.task("two"), "b", "2");
     let (now, hour) = (SystemTime::now(), Duration::from_secs(3600));
-    forget_session(&scene.home, "two").unwrap();
+    forget_sessions(&scene.home, &["two", "absent"]).unwrap();
     forget_older_than(&scene.home, now - hour).unwrap();
     assert_eq!(Record::all(&scene.home).unwrap().len(), 1);
     assert_eq!(scene.record().header().unwrap().session.unwrap(), "one");
@@ -162,4 +165,67 @@ fn any_tasks_undone_in_turn_pass_back_through_every_earlier_state() {
         assert!(scene.undo().is_err());
         assert_eq!(fs::read_dir(scene.folder.root()).unwrap().count(), 1);
     }
+}
+
+#[test]
+fn an_undo_that_ends_before_its_report_is_finished_by_the_next() {
+    let scene = Scene::new();
+    scene.write(&scene.task("s"), "earlier", "text");
+    scene.write(&scene.task("s"), "later", "text");
+    assert!(undo(&scene.home, &scene.folder, None, |_| bail!("killed")).is_err());
+    assert_eq!(scene.undo().unwrap(), Undone::default());
+    assert_eq!(
+        (scene.read("earlier").is_some(), scene.read("later")),
+        (true, None)
+    );
+    assert_eq!(scene.undo().unwrap().removed, ["earlier"]);
+}
+
+#[test]
+fn tasks_that_wrote_in_turns_are_undone_whatever_the_order() {
+    const NAMES: [&str; 3] = ["a", "b", "new/c"];
+    for seed in 0..30 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let scene = Scene::new();
+        scene.write(&scene.task("earlier"), "a", "kept");
+        let tasks = ["ann", "bob", "cy"].map(|name| scene.task(name));
+        for number in 0..7 {
+            let (task, name) = (random.choice(&tasks), random.choice(NAMES));
+            scene.write(task.unwrap(), name.unwrap(), &number.to_string());
+        }
+        while Record::all(&scene.home).unwrap().len() > 1 {
+            assert_eq!(scene.undo().unwrap().left, [""; 0], "seed {seed}");
+        }
+        assert_eq!(
+            NAMES.map(|name| scene.read(name)),
+            [Some("kept".into()), None, None]
+        );
+    }
+}
+
+#[test]
+fn an_undo_killed_among_the_records_of_such_tasks_is_finished_by_the_next() {
+    let scene = Scene::new();
+    scene.write(&scene.task("earlier"), "a", "kept");
+    let [ann, bob] = ["ann", "bob"].map(|name| scene.task(name));
+    for (task, content) in [(&ann, "1"), (&bob, "2"), (&ann, "3")] {
+        scene.write(task, "a", content);
+    }
+    let records = Record::all(&scene.home).unwrap();
+    fs::write(scene.path("a"), "kept").unwrap();
+    records[0].mark_undone(&[records[1].name()]).unwrap();
+    records[1].remove().unwrap();
+    assert_eq!(scene.undo().unwrap(), Undone::default());
+    assert_eq!(scene.undo().unwrap().removed, ["a"]);
+}
+
+#[test]
+fn a_file_that_changes_under_a_write_keeps_that_change() {
+    let scene = Scene::new();
+    fs::write(scene.path("a"), "theirs").unwrap();
+    let written = scene
+        .task("s")
+        .write(&scene.folder, &scene.path("a"), Some(b"old"), b"ours");
+    assert!(written.unwrap_err().to_string().contains("another program"));
+    assert_eq!(scene.read("a").unwrap(), "theirs");
 }

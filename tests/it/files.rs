@@ -16,6 +16,13 @@ fn write(path: &str, content: &str) -> Call {
     ("write_file", json!({"path": path, "content": content}))
 }
 
+fn append(path: &str, content: &str) -> Call {
+    (
+        "write_file",
+        json!({"path": path, "content": content, "append": true}),
+    )
+}
+
 fn edit(path: &str, old: &str, new: &str) -> Call {
     ("edit_file", json!({"path": path, "old": old, "new": new}))
 }
@@ -83,19 +90,25 @@ fn every_form_of_a_file_reads_the_same_and_is_kept_by_a_write() {
     fn windows(text: &str) -> String {
         format!("\u{feff}{}", text.replace('\n', "\r\n"))
     }
-    let forms: [(&str, Save); 6] = [
+    let forms: [(&str, Save); 8] = [
         ("plain", |text| text.into()),
         ("CRLF", |text| text.replace('\n', "\r\n").into()),
         ("BOM", |text| format!("\u{feff}{text}").into()),
         ("BOM and CRLF", |text| windows(text).into()),
         ("UTF-16LE", |text| utf16(&windows(text), u16::to_le_bytes)),
         ("UTF-16BE", |text| utf16(&windows(text), u16::to_be_bytes)),
+        ("UTF-16LE, no BOM", |text| utf16(text, u16::to_le_bytes)),
+        ("UTF-16BE, no BOM", |text| utf16(text, u16::to_be_bytes)),
     ];
     each(forms, |save| {
         let world = World::new();
         let text = "天气\ntwo\nthree\n";
         let [a, b] = ["a", "b"].map(|name| world.file(name, save(text)));
-        let changes = [edit("a", "天气\ntwo", "1\n😀"), write("b", "new\ntext\n")];
+        let changes = [
+            edit("a", "天气\ntwo", "1\n😀"),
+            write("b", "new\n"),
+            append("b", "text\n"),
+        ];
         let [seen, found] = told(&world, [read("a"), search("^天气$")]);
         assert_eq!((&*seen, &*found), (text, "a:1: 天气\nb:1: 天气"));
         told(&world, changes);
@@ -132,6 +145,7 @@ fn a_write_that_cannot_be_right_changes_nothing_and_says_why() {
         (edit("twice", "", "z"), "old is empty"),
         (edit("twcie", "y", "z"), "Did you mean twice?"),
         (edit("gbk", "top", "z"), "save it as UTF-8"),
+        (append("gbk", "z"), "save it as UTF-8"),
         (write("frozen", "z"), "read-only"),
         (write("folder", "z"), "it is a folder"),
         (write("new/", "z"), "must name a file"),
@@ -386,11 +400,12 @@ fn a_run_killed_among_its_writes_is_undone() {
 }
 
 #[test]
-fn a_write_that_cannot_be_recorded_is_not_made() {
+fn a_write_that_cannot_be_recorded_is_not_made_and_ends_the_run() {
     let world = World::new();
     world.file("../home/undo", "a file in the folder's place");
-    let [result] = told(&world, [write("a", "1")]);
-    result.is_error().has("no undo record");
+    world.model([calls([write("a", "1")]), say("done")]);
+    let message = world.run(["--format", "json", "go"]).fails_as(1, "storage");
+    message.has("no undo record for a");
     assert!(!world.exists("a"));
 }
 
@@ -414,8 +429,190 @@ fn an_undo_record_of_version_1_is_used_and_a_newer_one_refused() {
 }
 
 #[test]
-fn an_edit_that_would_make_a_file_points_to_write_file() {
-    let arguments = json!({"path": "new.txt", "old": "", "new": "hello"});
-    let told = World::new().tool_with(["go"], "edit_file", arguments);
-    told.is_error().has("call write_file");
+fn a_wrong_turn_is_answered_with_the_next_step() {
+    let world = World::new();
+    world.file("sales.csv", "1");
+    world.file("报告/a", "");
+    let (url, fetch) = ("https://site.test/a", |url| ("fetch", json!({"url": url})));
+    let rows = [
+        (read(url), "Call fetch"),
+        (list(url), "Call fetch"),
+        (
+            ("search_files", json!({"pattern": "a", "path": url})),
+            "Call fetch",
+        ),
+        (read("www.site.test/a"), "call fetch"),
+        (write(url, "x"), "Give a file name"),
+        (fetch("sales.csv"), "call read_file"),
+        (fetch("/data/sales"), "call read_file"),
+        (read("data/sale.csv"), "Did you mean sales.csv?"),
+        (read("xyz"), "holds: sales.csv, 报告/"),
+        (
+            read("/path/to/sales.csv"),
+            "relative path inside it, such as \"sales.csv\"",
+        ),
+        (edit("new.txt", "", "hello"), "call write_file"),
+        (edit("new.txt", "a", "b"), "call write_file"),
+    ];
+    let results = told(&world, rows.clone().map(|(call, _)| call));
+    for (result, (_, step)) in results.iter().zip(rows) {
+        assert!(result.is_error().has(step).len() < 160, "{result}");
+    }
+    let [written, edited] = told(&world, [write("blank", ""), edit("sales.csv", "1", "")]);
+    written.has("content was empty");
+    edited.has("now empty");
+}
+
+#[test]
+fn appending_makes_or_extends_a_file_and_is_undone() {
+    let world = World::new();
+    world.file("log", "mine\n");
+    told(
+        &world,
+        [
+            append("log", "一\n"),
+            append("new", "a"),
+            append("log", "二\n"),
+        ],
+    );
+    assert_eq!(
+        [world.read("log"), world.read("new")],
+        ["mine\n一\n二\n", "a"]
+    );
+    world.run(["undo"]).exits(0);
+    assert_eq!(
+        (&*world.read("log"), world.exists("new")),
+        ("mine\n", false)
+    );
+}
+
+#[test]
+fn processes_that_write_one_file_lose_nothing() {
+    let world = World::new();
+    world.file("sub/log", "filler\n".repeat(10_000));
+    world.model_with(|chat| match chat.results().is_empty() {
+        true => calls((0..10).map(|_| append(&chat.latest(), "line\n"))),
+        false => say("done"),
+    });
+    let outer = [(); 2].map(|()| world.spawn(["sub/log"]));
+    let inner = [(); 2].map(|()| world.spawn(["-C", "sub", "log"]));
+    for running in outer.into_iter().chain(inner) {
+        running.finish().answers("done");
+    }
+    assert_eq!(world.read("sub/log").matches("line").count(), 40);
+}
+
+#[test]
+fn text_that_the_model_has_not_read_is_not_replaced() {
+    let world = World::new();
+    let rows = |count| {
+        (0..count)
+            .map(|n| format!("row {n:04} of the ledger\n"))
+            .collect::<String>()
+    };
+    let (whole, part) = (rows(2000), rows(1200));
+    world.file("a", &whole);
+    let [_, _, copy, changed] = told(
+        &world,
+        [
+            read("a"),
+            edit("a", "0001", "one!"),
+            write("a", &part),
+            write("a", &part.to_uppercase()),
+        ],
+    );
+    let [in_a_later_task] = told(&world, [write("a", &part)]);
+    for result in [&copy, &changed, &in_a_later_task] {
+        result.is_error().has("only part");
+    }
+    assert_eq!(world.read("a").len(), whole.len());
+
+    let start: usize = copy.rsplit('=').next().unwrap().parse().unwrap();
+    let rest = ("read_file", json!({"path": "a", "start": start}));
+    told(&world, [read("a"), rest, write("a", &part)]);
+    assert_eq!(world.read("a"), part);
+    world.file("a", &whole);
+    told(&world, [read("a"), write("a", "A summary.")]);
+    assert_eq!(world.read("a"), "A summary.");
+}
+
+#[test]
+fn a_file_that_changed_since_it_was_read_is_read_again_before_it_is_replaced() {
+    let world = World::new();
+    let file = world.file("a", "old");
+    let model = world.model_with(move |chat| match chat.index {
+        0 => calls([read("a")]),
+        1 => {
+            fs::write(&file, "theirs").unwrap();
+            calls([write("a", "lost"), read("a"), write("a", "theirs, ours")])
+        }
+        _ => say("done"),
+    });
+    world.run(["go"]).answers("done");
+    let results = model.last().results();
+    results[1].is_error().has("has changed");
+    assert_eq!([&results[2], &world.read("a")], ["theirs", "theirs, ours"]);
+}
+
+#[test]
+fn a_signal_in_the_middle_of_a_write_leaves_no_temporary_file() {
+    let world = World::new();
+    world.file("big", format!("old{}", "x".repeat(4 << 20)));
+    let model = world.model([calls([edit("big", "old", "new")]), Reply::sse().hang()]);
+    let mut running = world.spawn(["go"]);
+    while names(&world.dir).len() == 1 && model.count() < 2 && !running.is_over() {
+        std::thread::yield_now();
+    }
+    running.signal(Signal::TERM);
+    running.finish().exits(143);
+    assert_eq!(names(&world.dir), ["big"]);
+}
+
+#[test]
+fn an_image_is_known_by_its_bytes_wherever_it_comes_from() {
+    let world = World::new();
+    let png = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x03\0\0\0\x02\x08\x02\0\0\0";
+    world.file("chart.jpg", png);
+    world.file("note", "GIF89a is a format");
+    let site = world.site([("/", Reply::ok("text/html", png))]);
+    let made = [
+        read("chart.jpg"),
+        ("fetch", json!({"url": site.url})),
+        read("note"),
+    ];
+    world.model([calls(made), say("done")]);
+    let args = ["--session", "s", "-f", "chart.jpg", "-f", "note", &site.url];
+    world.pipe(png, args).answers("done");
+    let log = world.run(["sessions", "export", "s"]).exits(0).rows();
+    let images = log
+        .iter()
+        .filter_map(|entry| entry["images"].as_array())
+        .flatten();
+    let mut names: Vec<_> = images
+        .map(|image| image["name"].as_str().unwrap())
+        .collect();
+    names.sort_unstable();
+    assert_eq!(
+        names,
+        ["chart.jpg", "chart.jpg", &site.at("/"), "standard input"]
+    );
+}
+
+#[test]
+fn utf16_without_a_mark_is_text_as_input_and_as_a_page() {
+    let world = World::new();
+    let [piped, file, page] =
+        ["Oslo,1\n", "Rome,2\n", "Bern,3\n"].map(|it| utf16(it, u16::to_le_bytes));
+    world.file("a.csv", file);
+    let site = world.site([("/", Reply::ok("text/csv", page))]);
+    let model = world.model([call("fetch", json!({"url": site.url})), say("done")]);
+    world
+        .pipe(piped, ["-f", "a.csv", &site.url])
+        .answers("done");
+    model
+        .last()
+        .text()
+        .has("Oslo,1")
+        .has("Rome,2")
+        .has("Bern,3");
 }

@@ -9,8 +9,8 @@ use ignore::{DirEntry, WalkBuilder};
 use regex::Regex;
 
 use super::call::Call;
-use super::encoding::decode;
-use crate::text::{counted, fits, head, nearest};
+use crate::encoding::decode;
+use crate::text::{brief, counted, fits, head, nearest};
 use crate::undo::disk;
 
 const MAX_LISTED: usize = 50_000;
@@ -45,9 +45,7 @@ pub(super) fn list(call: &Call) -> anyhow::Result<String> {
     }
     closed += folders.len();
     entries.sort_by(|a, b| a.path().cmp(b.path()));
-    let name =
-        |entry| call.folder.relative(DirEntry::path(entry)) + if is_dir(entry) { "/" } else { "" };
-    let mut lines: Vec<_> = entries.iter().map(name).collect();
+    let mut lines: Vec<_> = entries.iter().map(|entry| shown(call, entry)).collect();
     if lines.is_empty() {
         lines.push("No files here, apart from any that are ignored or private.".into());
     }
@@ -110,6 +108,33 @@ pub(super) fn search(call: &Call) -> anyhow::Result<String> {
 
 /// Says that the call's path does not exist, and what may have been meant.
 pub(super) fn missing(call: &Call) -> anyhow::Error {
+    const NAMES_SHOWN: usize = 8;
+    let name = call.text("path");
+    let first = name.split('/').next().unwrap_or_default();
+    let domains = [".com", ".org", ".net", ".io", ".cn", ".gov", ".edu"];
+    if first.starts_with("www.") || domains.iter().any(|it| first.ends_with(it)) {
+        return anyhow!("{name} does not exist. If it is a URL, call fetch with it as url");
+    }
+    if let Some(similar) = similar(call) {
+        return anyhow!("{name} does not exist.{similar}");
+    }
+    let top = walk(call, call.folder.root(), Some(1)).filter(|entry| entry.depth() > 0);
+    let top = top.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut names: Vec<_> = top
+        .take(NAMES_SHOWN + 1)
+        .map(|entry| brief(&shown(call, &entry), 60))
+        .collect();
+    if let Some(more) = names.get_mut(NAMES_SHOWN) {
+        *more = "and more; call list_files".into();
+    }
+    match names.join(", ").as_str() {
+        "" => anyhow!("{name} does not exist. The working folder has no visible files"),
+        names => anyhow!("{name} does not exist. The working folder holds: {names}"),
+    }
+}
+
+/// A sentence that names the existing path most like the call's, if there is one.
+pub(super) fn similar(call: &Call) -> Option<String> {
     const FILES_COMPARED: usize = 5000;
     let name = call.text("path");
     let wanted = call.folder.root().join(name);
@@ -125,12 +150,9 @@ pub(super) fn missing(call: &Call) -> anyhow::Error {
         .filter_map(|entry| Some((file_name(entry.path())?, entry.into_path())))
         .collect();
     let names = known.iter().map(|(name, _)| name.as_str());
-    let best = file_name(&wanted).and_then(|wanted| nearest(&wanted, names));
-    let Some((_, path)) = known.iter().find(|(name, _)| Some(name.as_str()) == best) else {
-        return anyhow!("{name} does not exist. Call list_files to see what does");
-    };
-    let path = call.folder.relative(path);
-    anyhow!("{name} does not exist. Did you mean {path}?")
+    let best = nearest(&file_name(&wanted)?, names)?;
+    let (_, path) = known.iter().find(|(name, _)| name == best)?;
+    Some(format!(" Did you mean {}?", call.folder.relative(path)))
 }
 
 fn existing(call: &Call) -> anyhow::Result<PathBuf> {
@@ -165,6 +187,10 @@ fn walk<'a>(
         .build()
         .take_while(|_| !call.caller.is_closed())
         .flatten()
+}
+
+fn shown(call: &Call, entry: &DirEntry) -> String {
+    call.folder.relative(entry.path()) + if is_dir(entry) { "/" } else { "" }
 }
 
 fn is_dir(entry: &DirEntry) -> bool {

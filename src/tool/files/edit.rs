@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use anyhow::{anyhow, bail, ensure};
+use unicode_width::UnicodeWidthChar;
 
-use super::encoding::{line_ending, to_lf};
+use crate::encoding::{line_ending, to_lf};
 use crate::text::head;
 
 /// `text` with `new` for `old`, and the line where that begins. Line endings do not count in the
@@ -16,7 +17,10 @@ pub(super) fn replace(text: &str, old: &str, new: &str) -> anyhow::Result<(Strin
         "old is empty. Give the text to replace, or use write_file"
     );
     ensure!(old != new, "old and new are the same");
-    let start = unique_match(&plain, &old)?;
+    let (start, old, new) = match plain.contains(&old) {
+        true => (unique_match(&plain, &old)?, old, new),
+        false => lookalike_match(&plain, &old, &new)?,
+    };
     let (from, to) = (offset(text, start), offset(text, start + old.len()));
     let ending = line_ending(&text[from..to]).or_else(|| line_ending(text));
     let new = new.replace('\n', ending.unwrap_or("\n"));
@@ -24,8 +28,36 @@ pub(super) fn replace(text: &str, old: &str, new: &str) -> anyhow::Result<(Strin
     Ok((edited, line_at(&plain, start)))
 }
 
+/// Where `old` is if typographic spaces and quotes count as the plain ones that a model types for
+/// them, the text there, and `new` with the file's own characters around the part that changes.
+fn lookalike_match(text: &str, old: &str, new: &str) -> anyhow::Result<(usize, String, String)> {
+    let typed = |c: char| match c {
+        '‘' | '’' => '\'',
+        '“' | '”' => '"',
+        _ if c.is_whitespace() && !c.is_ascii() => ' ',
+        _ => c,
+    };
+    let [folded, wanted] = [text, old].map(|it| it.chars().map(typed).collect::<String>());
+    ensure!(folded.contains(&wanted), not_found(text, old));
+    let skipped = folded[..unique_match(&folded, &wanted)?].chars().count();
+    let start = head(text, skipped).len();
+    let found = head(&text[start..], old.chars().count());
+    let [own, old, new] = [found, old, new].map(|it| it.chars().collect::<Vec<_>>());
+    let same = |(a, b): &(&char, &char)| a == b;
+    let front = old.iter().zip(&new).take_while(same).count();
+    let backwards = old[front..].iter().rev().zip(new[front..].iter().rev());
+    let back = backwards.take_while(same).count();
+    let parts = [
+        &own[..front],
+        &new[front..new.len() - back],
+        &own[own.len() - back..],
+    ];
+    Ok((start, found.to_owned(), String::from_iter(parts.concat())))
+}
+
+/// The place of `old`, which occurs in `text` at least once.
 fn unique_match(text: &str, old: &str) -> anyhow::Result<usize> {
-    let first = text.find(old).ok_or_else(|| not_found(text, old))?;
+    let first = text.find(old).unwrap_or_default();
     // Unlike a count of matches, this also sees one that overlaps the first.
     let last = text.rfind(old).unwrap_or(first);
     if first == last {
@@ -51,10 +83,17 @@ fn not_found(text: &str, old: &str) -> anyhow::Error {
         return anyhow!("old was not found. Call read_file, and copy the text exactly");
     };
     let lines: Vec<_> = text.lines().skip(start).take(wanted.len()).collect();
+    let lines = lines.join("\n");
+    let invisible = lines
+        .chars()
+        .find(|c| c.width() == Some(0) && !old.contains(*c));
+    let invisible =
+        invisible.map(|c| format!(" The file has an invisible U+{:04X} there.", c as u32));
     anyhow!(
-        "old was not found. Copy it exactly, spaces included. The nearest match is at line {}:\n{}",
+        "old was not found. Copy it exactly, spaces included.{} The nearest match is at line {}:\n{}",
+        invisible.unwrap_or_default(),
         start + 1,
-        head(&lines.join("\n"), 2000)
+        head(&lines, 2000)
     )
 }
 
@@ -130,6 +169,16 @@ mod tests {
         assert_eq!(edited("d\ne", "1\n2"), "a\r\nb\r\nc\r\n1\n2\n");
         assert_eq!(edited("b", "1\n2"), "a\r\n1\r\n2\r\nc\r\nd\ne\n");
         assert_eq!(edited("\nb\n", ""), "ac\r\nd\ne\n");
+    }
+
+    #[test]
+    fn a_plain_space_or_quote_matches_a_typographic_one_and_leaves_it() {
+        let text = "天\r\nIt’s\u{a0}100\u{202f}EUR\r\nStock:\u{a0}7\r\n";
+        let edited = replace(text, "It's 100 EUR\n", "It's 1200 EUR\n").unwrap();
+        assert_eq!(edited, (text.replace("100", "1200"), 2));
+        assert_eq!(replace("a b a\u{a0}b", "a b", "!").unwrap().0, "! a\u{a0}b");
+        assert!(error("a\u{a0}b\na\u{3000}b", "a b").contains("2 times, at lines 1, 2."));
+        assert!(error("the to\u{200b}tal price", "the total price").contains("U+200B"));
     }
 
     #[test]

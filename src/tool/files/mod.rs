@@ -3,34 +3,36 @@
 mod browse;
 mod call;
 mod edit;
-mod encoding;
+mod write;
 
-use std::fs;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
-use anyhow::{Context as _, anyhow, ensure};
+use anyhow::{Context as _, ensure};
 use async_trait::async_trait;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use self::call::Call;
-use super::page::whole_or_page;
-use super::{Context, Tool, ToolSpec};
-use crate::lock::lock;
+use super::page::page;
+use super::{Context, Tool, ToolSpec, picture};
+use crate::encoding;
+use crate::image::Image;
 use crate::permission::Effect::{ReadOnly, Undoable};
 use crate::permission::paths::Folder;
-use crate::text::counted;
+use crate::text::{brief, fits};
 use crate::undo::disk;
 
 pub(crate) fn tools(folder: Arc<Folder>) -> Vec<Arc<dyn Tool>> {
     let text = || json!({"type": "string"});
-    let read_file = ToolSpec::new("read_file", "Read a text file.", ReadOnly)
+    let read_file = ToolSpec::new("read_file", "Read a text file or an image.", ReadOnly)
         .required("path", text())
         .optional("start", json!({"type": "integer", "minimum": 0}));
     let about = "Save text to a file, replacing it. Use a relative path.";
     let write_file = ToolSpec::new("write_file", about, Undoable)
         .required("path", text())
-        .required("content", text());
+        .required("content", text())
+        .optional("append", json!({"type": "boolean"}));
     let about = "Replace the one exact occurrence of old in a file with new.";
     let edit_file = ToolSpec::new("edit_file", about, Undoable)
         .required("path", text())
@@ -48,10 +50,10 @@ pub(crate) fn tools(folder: Arc<Folder>) -> Vec<Arc<dyn Tool>> {
     };
     vec![
         tool(read_file, read as Run),
-        tool(edit_file, edit),
+        tool(edit_file, write::edit),
         tool(list_files, browse::list),
         tool(search_files, browse::search),
-        tool(write_file, write),
+        tool(write_file, write::write),
     ]
 }
 
@@ -70,6 +72,19 @@ impl Tool for FileTool {
     }
 
     async fn call(&self, arguments: Value, context: &Context) -> anyhow::Result<String> {
+        let path = arguments["path"].as_str().unwrap_or_default().trim();
+        let next = match self.spec.effect {
+            ReadOnly => "Call fetch with it as url",
+            _ => "Give a file name, such as \"page.md\"",
+        };
+        ensure!(
+            !path.starts_with("http://") && !path.starts_with("https://"),
+            "{} is a URL, not a file. {next}",
+            brief(path, 100)
+        );
+        let (working, finished) = mpsc::channel::<()>();
+        let _write = (self.spec.effect == Undoable).then(|| AwaitOnDrop(finished));
+        // This is dropped first, so a write that has not begun is given up and not waited for.
         let (caller, _waiting) = oneshot::channel();
         let call = Call {
             folder: self.folder.clone(),
@@ -78,7 +93,21 @@ impl Tool for FileTool {
             caller,
         };
         let run = self.run;
-        tokio::task::spawn_blocking(move || run(&call)).await?
+        let work = move || {
+            let _working = working;
+            run(&call)
+        };
+        tokio::task::spawn_blocking(work).await?
+    }
+}
+
+/// Makes a call that a signal or a timeout ends wait for its thread. If the process exited in the
+/// middle of a write, the temporary file would stay in the user's folder.
+struct AwaitOnDrop(mpsc::Receiver<()>);
+
+impl Drop for AwaitOnDrop {
+    fn drop(&mut self) {
+        _ = self.0.recv_timeout(Duration::from_secs(10));
     }
 }
 
@@ -92,74 +121,30 @@ fn read(call: &Call) -> anyhow::Result<String> {
     let unreadable = || format!("cannot read {name}");
     let bytes = disk::read(&path).with_context(unreadable)?;
     let bytes = bytes.ok_or_else(|| browse::missing(call))?;
-    let text = encoding::to_lf(&encoding::decode(&bytes).with_context(unreadable)?);
-    if text.is_empty() {
-        return Ok(format!("{name} is empty."));
+    // Text comes first, since one that begins with "GIF8" would pass for an image.
+    let text = encoding::decode(&bytes);
+    if text.is_err()
+        && let Some(image) = Image::new(name, &bytes)
+    {
+        return Ok(picture::attach(image, &call.context));
     }
-    let start = call.arguments["start"].as_f64().unwrap_or_default() as usize;
+    let text = encoding::to_lf(&text.with_context(unreadable)?);
     let limit = call.context.page_chars;
-    whole_or_page(&text, start, limit, "call read_file again")
-}
-
-fn write(call: &Call) -> anyhow::Result<String> {
-    let content = call.text("content");
-    change(call, |before| {
-        let size = counted(content.chars().count(), "character");
-        let report = format!("Wrote {size} to {}.", call.text("path"));
-        let Some(before) = before else {
-            return Ok((content.into(), report));
-        };
-        let Ok(old) = encoding::decode(before) else {
-            return Ok((content.into(), report + " It was not UTF-8, and now is."));
-        };
-        let text = match encoding::line_ending(&old) {
-            Some(ending) => encoding::to_lf(content).replace('\n', ending),
-            None => content.to_owned(),
-        };
-        Ok((encoding::encode_like(before, &text), report))
-    })
-}
-
-fn edit(call: &Call) -> anyhow::Result<String> {
-    change(call, |before| {
-        let before = before.ok_or_else(|| match call.text("old") {
-            "" => anyhow!("it does not exist. To make it, call write_file with path and content"),
-            _ => browse::missing(call),
-        })?;
-        let text = encoding::decode(before)?;
-        let (text, line) = edit::replace(&text, call.text("old"), call.text("new"))?;
-        let report = format!("Edited {} at line {line}.", call.text("path"));
-        Ok((encoding::encode_like(before, &text), report))
-    })
-}
-
-/// Gives a file the content that `make` derives from its present one, and returns its report.
-fn change(
-    call: &Call,
-    make: impl FnOnce(Option<&[u8]>) -> anyhow::Result<(Vec<u8>, String)>,
-) -> anyhow::Result<String> {
-    // Tasks that edit one file at once must each see the other's edit.
-    static WRITING: Mutex<()> = Mutex::new(());
-    let name = call.text("path");
-    ensure!(
-        !name.trim().is_empty() && !name.ends_with('/'),
-        "path must name a file, such as \"notes.md\"; its folders are made as needed"
-    );
-    let path = call.folder.writable(name)?;
-    let _writing = lock(&WRITING);
-    let attempt = || {
-        ensure!(!call.caller.is_closed(), "the call was abandoned");
-        let before = disk::read(&path)?;
-        // Renaming over a read-only file would succeed.
-        let read_only = fs::metadata(&path).is_ok_and(|file| file.permissions().readonly());
-        ensure!(!read_only, "it is read-only");
-        let (after, report) = make(before.as_deref())?;
-        disk::check_size(after.len() as u64, "would be")?;
-        let journal = &call.context.journal;
-        journal.write(&call.folder, &path, before.as_deref(), &after)?;
-        Ok(report)
+    let start = match fits(&text, limit) {
+        true => 0,
+        false => call.arguments["start"].as_f64().unwrap_or_default() as usize,
     };
-    attempt().map_err(|why| anyhow!("{name} was not written: {why:#}"))
+    let part = page(&text, start, limit, "call read_file again")?;
+    let end = match part.rsplit_once("\n[Characters ") {
+        Some((shown, _)) if !text.ends_with(&part) => start + shown.chars().count(),
+        _ => usize::MAX,
+    };
+    call.context.journal.reads.saw(&path, &bytes, start..end);
+    Ok(if text.is_empty() {
+        format!("{name} is empty.")
+    } else {
+        part
+    })
 }
 
 #[cfg(test)]

@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 use std::{panic, thread};
 
 use anyhow::{Context, bail};
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::Encoding;
 use regex::bytes::Regex;
 use url::Url;
 
 use super::escapes::unescape;
 use super::html::{self, Format};
 use super::pdf;
+use crate::encoding;
 use crate::text::{brief, head};
 
 /// How much of a body shows its kind.
@@ -36,6 +37,7 @@ pub(super) struct Body {
 pub(super) enum Kind {
     Text,
     Pdf,
+    Image,
     Binary,
 }
 
@@ -57,6 +59,9 @@ impl Body {
             || (self.media_type() == "application/pdf" && text.contains("%PDF-"))
         {
             Kind::Pdf
+        } else if imagesize::image_type(start).is_ok() && start.contains(&0) {
+            // Every image has a zero in its header, unlike a text that begins with "GIF8".
+            Kind::Image
         } else if controls > 1 + start.len() / 50 {
             Kind::Binary
         } else {
@@ -71,7 +76,7 @@ impl Body {
         let label = label.split(['"', '\'', ';', ',']).next();
         Encoding::for_label(label.unwrap_or_default().as_bytes())
             .or_else(|| declared_encoding(&self.bytes))
-            .unwrap_or(UTF_8)
+            .unwrap_or_else(|| encoding::detect(&self.bytes))
     }
 
     fn convert(&self, format: Format, deadline: Instant) -> anyhow::Result<String> {

@@ -18,7 +18,8 @@ const MAX_REDIRECTS: usize = 10;
 const CONNECT_TIME: Duration = Duration::from_secs(20);
 const TEXT_TIME: Duration = Duration::from_secs(30);
 const TEXT_BYTES: usize = 10 << 20;
-const PDF_BYTES: usize = 30 << 20;
+/// A PDF or an image is of no use unless it is whole.
+const FILE_BYTES: usize = 30 << 20;
 
 pub(super) struct Request<'a> {
     pub url: &'a Url,
@@ -100,12 +101,12 @@ async fn read(mut response: Response, timeout: Duration) -> anyhow::Result<Body>
     let start = text_up_to(&mut body.bytes, SNIFF_BYTES).await;
     let end = match body.kind() {
         Kind::Binary => bail!(
-            "this is a binary file ({}), and fetch reads only text and PDF",
+            "this is a binary file ({}), and fetch reads only text, PDF and images",
             brief(body.media_type(), 100)
         ),
-        Kind::Pdf => {
-            let whole = read_up_to(&mut response, &mut body.bytes, PDF_BYTES).await;
-            whole.context("cannot download the PDF")?;
+        Kind::Pdf | Kind::Image => {
+            let whole = read_up_to(&mut response, &mut body.bytes, FILE_BYTES).await;
+            whole.context("cannot download the file")?;
             return Ok(body);
         }
         Kind::Text if body.bytes.len() <= SNIFF_BYTES => start,
@@ -149,7 +150,9 @@ async fn status_error(response: Response, request: &Request<'_>) -> anyhow::Erro
         _ => "",
     };
     let said = match read(response, request.timeout.min(Duration::from_secs(4))).await {
-        Ok(body) if !body.bytes.is_empty() => content::to_text(body, Format::Text).await.ok(),
+        Ok(body) if !body.bytes.is_empty() && body.kind() != Kind::Image => {
+            content::to_text(body, Format::Text).await.ok()
+        }
         _ => None,
     };
     let said = said.map(|text| format!(" The server said: {}", brief(&text, 400)));

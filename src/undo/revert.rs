@@ -1,0 +1,116 @@
+//! Taking the files back through a list of recorded changes.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, bail, ensure};
+
+use super::disk;
+use super::record::{Change, Record};
+use crate::home::digest;
+use crate::permission::paths::Folder;
+
+/// What an undo did. The lists are empty if the files were already as before the task.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Undone {
+    pub restored: Vec<String>,
+    pub removed: Vec<String>,
+    /// Each as "path: why".
+    pub left: Vec<String>,
+    /// How many more tasks were taken back, because their writes lay among this one's.
+    pub other_tasks: usize,
+}
+
+/// A task's record, and the changes in it.
+pub(super) type Task = (Record, Vec<Change>);
+
+/// Every step can be repeated, so an undo that is killed is finished by the next.
+pub(super) fn revert(tasks: &[Task], folder: &Folder) -> Undone {
+    let mut changes = Vec::new();
+    for (record, own) in tasks {
+        changes.extend(own.iter().map(|change| (record, change)));
+    }
+    // One task's log is in order even if the clock was set back.
+    if tasks.len() > 1 {
+        changes.sort_by_key(|(_, change)| change.at);
+    }
+    let mut by_path = BTreeMap::<&str, Vec<_>>::new();
+    for (record, change) in &changes {
+        by_path
+            .entry(&change.path)
+            .or_default()
+            .push((*record, *change));
+    }
+    let mut undone = Undone::default();
+    for (name, changes) in by_path {
+        let (record, first) = changes[0];
+        let original = first.before.as_deref();
+        if let Err(why) = revert_file(folder, name, &changes, original, &mut undone) {
+            let copy = original.map_or(String::new(), |digest| {
+                let copy = record.content(digest);
+                format!("; its content before the run is in {}", copy.display())
+            });
+            undone.left.push(format!("{name}: {why:#}{copy}"));
+        }
+    }
+    for name in changes.iter().rev().flat_map(|(_, change)| &change.folders) {
+        // This fails, as it should, on a folder that is not empty.
+        _ = locate(folder, name).map(fs::remove_dir);
+    }
+    undone
+}
+
+fn revert_file(
+    folder: &Folder,
+    name: &str,
+    changes: &[(&Record, &Change)],
+    original: Option<&str>,
+    undone: &mut Undone,
+) -> anyhow::Result<()> {
+    let path = locate(folder, name)?;
+    for (record, _) in changes {
+        _ = fs::remove_file(disk::temp_path(&path, &record.name()));
+    }
+    let bytes = disk::read(&path)?;
+    let found = bytes.as_deref().map(digest);
+    let now = found.as_deref();
+    if now == original {
+        return Ok(());
+    }
+    // A change that did not leave this content never happened, or is undone already, or was
+    // followed by somebody else's, which stays.
+    let (mut earlier, mut holder) = (now, None);
+    for (record, change) in changes.iter().rev() {
+        if earlier == Some(&change.after) {
+            (earlier, holder) = (change.before.as_deref(), Some(record));
+        }
+    }
+    let Some(record) = holder.filter(|_| earlier != now) else {
+        let how = if now.is_some() { "changed" } else { "removed" };
+        bail!("it was {how} since the run wrote it");
+    };
+    if let Some(wanted) = earlier {
+        let content = fs::read(record.content(wanted)).context("its copy cannot be read")?;
+        ensure!(digest(&content) == wanted, "its copy is damaged");
+        disk::replace(&path, bytes.as_deref(), &content, &record.name())?;
+    } else {
+        fs::remove_file(&path)?;
+    }
+    ensure!(
+        earlier == original,
+        "something else changed it during the run, so it was put back only as far as that change"
+    );
+    match earlier {
+        Some(_) => undone.restored.push(name.to_owned()),
+        None => undone.removed.push(name.to_owned()),
+    }
+    Ok(())
+}
+
+/// Paths are recorded with their links resolved, so one that now has a link is another file.
+fn locate(folder: &Folder, name: &str) -> anyhow::Result<PathBuf> {
+    let path = folder.writable(&format!("./{name}"))?;
+    ensure!(folder.relative(&path) == name, "a link has taken its place");
+    Ok(path)
+}
