@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// A script is better told at once than left to hang for longer.
-pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(120);
+/// Stands in a `Remedy::Retry` for any wait that is over `--max-wait`.
+pub(crate) const TOO_LONG: Duration = Duration::MAX;
 
 /// The cause of a failure. Its name in `snake_case` is the `error.code` of JSON output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,7 +95,7 @@ impl Failure {
     /// Whether the endpoint would refuse every other task as well.
     pub(crate) fn shuts_out_all(&self) -> bool {
         matches!(self.code, Code::Auth | Code::Quota)
-            || matches!(self.remedy, Some(Remedy::Retry { after: Some(wait) }) if wait > LONGEST_WAIT)
+            || matches!(self.remedy, Some(Remedy::Retry { after: Some(wait) }) if wait == TOO_LONG)
     }
 
     /// A failure with this cause and explanation.

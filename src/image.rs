@@ -16,6 +16,9 @@ pub struct Image {
     pub(crate) height: u64,
     /// Every API and the session log take this form, so it is encoded once.
     pub(crate) base64: Arc<str>,
+    /// A line that names it will do where the endpoint refuses it.
+    #[serde(skip)]
+    pub(crate) is_optional: bool,
 }
 
 impl Image {
@@ -36,7 +39,15 @@ impl Image {
             width: size.width as u64,
             height: size.height as u64,
             base64: BASE64_STANDARD.encode(bytes).into(),
+            is_optional: false,
         })
+    }
+
+    /// Marks an image that the task can do without, such as a tool's.
+    #[allow(dead_code)]
+    pub(crate) fn optional(mut self) -> Self {
+        self.is_optional = true;
+        self
     }
 
     /// Such as `image/png`.

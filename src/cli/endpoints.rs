@@ -80,8 +80,10 @@ impl<'a> Endpoints<'a> {
             max_tokens: options.max_tokens.map(u64::from),
             extra_body: options.extra_body.clone().unwrap_or_default(),
         };
+        let usual = RetryPolicy::default();
         let retry = RetryPolicy {
             retries: self.settings.retries(),
+            max_wait: options.max_wait.map_or(usual.max_wait, |seconds| seconds.0),
             limiter: self.limiter.clone(),
         };
         let (transport, model) = (self.transport.clone(), model.to_owned());

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::calls::Calls;
 use super::error::transient;
-use super::think::{Piece, Think};
+use super::think::{Piece, Think, split_unopened};
 use crate::event::{Event, Events};
 use crate::failure::{Code, Failure, Remedy};
 use crate::message::{Reply, Usage};
@@ -101,6 +101,10 @@ impl<'a> Assembly<'a> {
         let (rest, tagged) = std::mem::take(&mut self.think).finish();
         self.show(rest);
         let mut reply = self.reply;
+        if let Some((thought, answer)) = split_unopened(&reply.text) {
+            reply.reasoning += thought;
+            reply.text = answer.to_owned();
+        }
         (reply.passback).extend(tagged.map(|content| ("content".to_owned(), content.into())));
         (reply.calls, reply.usage) = (self.calls.finish(), self.usage);
         let reason = self.stop_reason.as_str();
@@ -129,4 +133,12 @@ impl<'a> Assembly<'a> {
             _ => Err(transient("the reply was cut off")),
         }
     }
+}
+
+/// The price in US dollars that a gateway such as OpenRouter puts in its `usage`.
+pub(super) fn cost(usage: &Value) -> Option<f64> {
+    let cost = usage["cost"]
+        .as_f64()
+        .or(usage["cost"]["total_cost"].as_f64());
+    cost.filter(|cost| *cost >= 0.0)
 }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use tokio::sync::OnceCell;
 
 use super::address::{Address, parse_base_url, parse_key};
 use super::chat::Chat;
@@ -14,7 +15,7 @@ use super::transport::{IDLE_TIMEOUT, Transport};
 use super::wire::{Draft, Parameters, WireApi};
 use super::{Model, Request};
 use crate::event::Events;
-use crate::failure::{Code, Failure};
+use crate::failure::{Code, Failure, Remedy};
 use crate::lock::lock;
 use crate::message::Reply;
 
@@ -31,6 +32,7 @@ pub struct Endpoint {
     parameters: Parameters,
     retry: RetryPolicy,
     quirks: Arc<Mutex<Quirks>>,
+    parameter_count: Arc<OnceCell<Option<u64>>>,
 }
 
 #[async_trait]
@@ -53,11 +55,20 @@ impl Model for Endpoint {
             let failure = match self.transport.exchange(&Chat, draft, events).await {
                 Ok(reply) => return Ok(reply),
                 Err(Error::Api(error)) if self.adapt(&Chat, draft, &error, events) => continue,
+                Err(Error::Api(error)) if request.schema.is_some() && error.may_refuse_schema() => {
+                    (error.failure(&self.transport.address)).with(Remedy::TextProtocol)
+                }
                 Err(error) => error.failure(&self.transport.address),
             };
             self.retry.wait_or_fail(failure, retries, events).await?;
             retries += 1;
         }
+    }
+
+    async fn parameter_count(&self) -> Option<u64> {
+        let server = self.transport.local_server()?;
+        let ask = || self.transport.parameter_count(server, &self.model);
+        *self.parameter_count.get_or_init(ask).await
     }
 }
 
@@ -121,6 +132,7 @@ impl Endpoint {
             parameters,
             retry,
             quirks: Arc::default(),
+            parameter_count: Arc::default(),
         }
     }
 

@@ -176,6 +176,14 @@ impl ApiError {
         }
     }
 
+    /// Whether this may be the answer to a schema for the reply. llama.cpp gives that as a 500.
+    pub fn may_refuse_schema(&self) -> bool {
+        let raw = self.raw.to_lowercase();
+        let named = ["response_format", "schema", "grammar", "structured output"];
+        matches!(self.classify(""), (Code::BadRequest | Code::Endpoint, ..))
+            && (matches!(self.status, 400 | 422) || named.iter().any(|word| raw.contains(word)))
+    }
+
     pub fn failure(&self, address: &Address) -> Failure {
         let (code, remedy, advice) = self.classify(&address.key_advice);
         let mut message = format!("{} {}", address.shown(), self.heading);

@@ -11,6 +11,7 @@ mod endpoint;
 mod error;
 #[cfg(test)]
 mod fuzz;
+mod local;
 pub(crate) mod provider;
 mod quirks;
 pub(crate) mod replay;

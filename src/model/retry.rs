@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::event::{Event, Events};
-use crate::failure::{Code, Failure, LONGEST_WAIT, Remedy};
+use crate::failure::{Code, Failure, Remedy, TOO_LONG};
 use crate::lock::lock;
 
 const FIRST_WAIT: Duration = Duration::from_millis(500);
@@ -16,13 +16,18 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 pub(crate) struct RetryPolicy {
     /// Tries after the first.
     pub retries: u32,
+    /// The longest wait that an endpoint may ask for. A script is better told than left to hang.
+    pub max_wait: Duration,
     pub limiter: Arc<RateLimiter>,
 }
 
 impl Default for RetryPolicy {
     fn default() -> Self {
-        let (retries, limiter) = (4, Arc::default());
-        Self { retries, limiter }
+        Self {
+            retries: 4,
+            max_wait: Duration::from_secs(120),
+            limiter: Arc::default(),
+        }
     }
 }
 
@@ -37,12 +42,15 @@ impl RetryPolicy {
         let Some(Remedy::Retry { after }) = failure.remedy else {
             return Err(failure);
         };
-        let wait = after.unwrap_or_else(|| backoff(retried));
-        if wait > LONGEST_WAIT {
-            let seconds = wait.as_secs();
-            failure.message += &format!(" — it asks for a wait of {seconds} s; try again then");
-            return Err(failure);
+        if let Some(wait) = after.filter(|wait| *wait > self.max_wait) {
+            let seconds = wait.as_secs_f64().ceil();
+            failure.message += &format!(
+                " — it asks for a wait of {seconds} s; try again then, or raise --max-wait"
+            );
+            let after = Some(TOO_LONG);
+            return Err(failure.with(Remedy::Retry { after }));
         }
+        let wait = after.unwrap_or_else(|| backoff(retried));
         if failure.code == Code::RateLimit {
             self.limiter.hold(wait);
         }
@@ -100,6 +108,6 @@ impl RateLimiter {
 
     fn hold(&self, wait: Duration) {
         let mut not_before = lock(&self.not_before);
-        *not_before = not_before.max(Some(Instant::now() + wait));
+        *not_before = not_before.max(Instant::now().checked_add(wait));
     }
 }

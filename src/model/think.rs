@@ -1,7 +1,33 @@
-//! Telling thought from answer where a model opens its content with `<think>`.
+//! Telling thought from answer where a server passes the model's own markup through as text.
+//!
+//! A thought comes before the answer, so only marks at the start of the content count. Later ones
+//! are being talked about.
 
-const OPEN: &str = "<think>";
-const CLOSE: &str = "</think>";
+/// The mark that opens a thought, and those that may close it.
+const MARKS: [(&str, &[&str]); 10] = [
+    ("<think>", &["</think>"]),
+    ("<thinking>", &["</thinking>"]),
+    ("<thought>", &["</thought>"]),
+    ("<seed:think>", &["</seed:think>"]),
+    ("[THINK]", &["[/THINK]"]),
+    ("◁think▷", &["◁/think▷"]),
+    ("<|begin_of_thought|>", &["<|end_of_thought|>"]),
+    ("<|START_THINKING|>", &["<|END_THINKING|>"]),
+    ("<|channel>thought", &["<channel|>"]),
+    (
+        "<|channel|>analysis<|message|>",
+        &["<|end|>", "<|start|>assistant", HARMONY_ANSWER],
+    ),
+];
+const HARMONY_ANSWER: &str = "<|channel|>final<|message|>";
+/// Marks that stand before the answer, and those that stand after it.
+#[rustfmt::skip]
+const ANSWER_STARTS: [&str; 5] = [
+    "<|start|>assistant", HARMONY_ANSWER, "<|channel|>final <|constrain|>json<|message|>",
+    "<|begin_of_solution|>", "<|START_RESPONSE|>",
+];
+#[rustfmt::skip]
+const ANSWER_ENDS: [&str; 4] = ["<|return|>", "<|end|>", "<|end_of_solution|>", "<|END_RESPONSE|>"];
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Piece {
@@ -11,20 +37,21 @@ pub(super) enum Piece {
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Stage {
+    /// Before the answer, and in no thought.
     #[default]
     Undecided,
-    Thinking,
-    /// In the blank space between the thought and the answer.
-    Closed,
+    /// In a thought that one of these marks will close.
+    Thinking(&'static [&'static str]),
     Answering,
 }
 
 #[derive(Default)]
 pub(super) struct Think {
     stage: Stage,
-    /// What may yet turn out to be part of a tag.
+    /// What may yet turn out to be part of a mark.
     held: String,
-    /// The content as it came, kept if it has tags, since MiniMax wants them back.
+    marked: bool,
+    /// The content as it came, kept if it opens with `<think>`, since MiniMax wants that back.
     tagged: Option<String>,
 }
 
@@ -34,53 +61,126 @@ impl Think {
         if let Some(tagged) = &mut self.tagged {
             tagged.push_str(text);
         }
-        let mut pieces = Vec::new();
-        if self.stage == Stage::Undecided {
-            let start = self.held.trim_start();
-            if let Some(thought) = start.strip_prefix(OPEN) {
-                let thought = thought.to_owned();
-                self.tagged = Some(std::mem::replace(&mut self.held, thought));
-                self.stage = Stage::Thinking;
-            } else if !OPEN.starts_with(start) || self.held.len() > 1024 {
-                self.stage = Stage::Answering;
+        let held = std::mem::take(&mut self.held);
+        let (mut pieces, mut rest) = (Vec::new(), held.as_str());
+        loop {
+            match self.stage {
+                Stage::Undecided => match self.open(rest) {
+                    Some(after) => rest = after,
+                    None => break,
+                },
+                Stage::Thinking(closers) => {
+                    let (thought, closer, after) = split_at_mark(rest, closers);
+                    pieces.push(Piece::Thought(thought.to_owned()));
+                    rest = after;
+                    match closer {
+                        Some(_) => self.stage = Stage::Undecided,
+                        None => break,
+                    }
+                }
+                Stage::Answering => {
+                    let ends: &[&str] = if self.marked { &ANSWER_ENDS } else { &[] };
+                    let (text, end, after) = split_at_mark(rest, ends);
+                    let quoted = end.filter(|_| !after.trim().is_empty());
+                    pieces.push(Piece::Text([text, quoted.unwrap_or_default()].concat()));
+                    if quoted.is_none() {
+                        rest = &rest[text.len()..];
+                        break;
+                    }
+                    rest = after;
+                }
             }
         }
-        if self.stage == Stage::Thinking {
-            let (thought, rest) = match self.held.split_once(CLOSE) {
-                Some(parts) => {
-                    self.stage = Stage::Closed;
-                    parts
-                }
-                None => {
-                    let tag = self
-                        .held
-                        .rfind('<')
-                        .filter(|at| CLOSE.starts_with(&self.held[*at..]));
-                    self.held.split_at(tag.unwrap_or(self.held.len()))
-                }
-            };
-            pieces.push(Piece::Thought(thought.to_owned()));
-            self.held = rest.to_owned();
-        }
-        if self.stage == Stage::Closed {
-            self.held = self.held.trim_start().to_owned();
-            if !self.held.is_empty() {
-                self.stage = Stage::Answering;
-            }
-        }
-        if self.stage == Stage::Answering {
-            pieces.push(Piece::Text(std::mem::take(&mut self.held)));
-        }
+        self.held = rest.to_owned();
         pieces
     }
 
-    /// What was still held back, and the content with its tags if it had any.
+    /// Moves past what opens `text`. `None` if it takes more text to tell what that is.
+    fn open<'a>(&mut self, text: &'a str) -> Option<&'a str> {
+        let start = text.trim_start();
+        let mut marks = MARKS.iter().map(|(open, _)| open).chain(&ANSWER_STARTS);
+        let is_partial = |mark: &&str| {
+            mark.starts_with(start) || start.strip_prefix(mark).is_some_and(|rest| rest == " ")
+        };
+        if text.len() <= 1024 && marks.any(is_partial) {
+            return None;
+        }
+        // "<think> is the tag that…" is a sentence about the mark.
+        let after = |mark: &str| {
+            let is_small = |c: char| c.is_alphabetic() && !c.is_uppercase();
+            let goes_on = |rest: &str| {
+                rest.strip_prefix(' ')
+                    .is_some_and(|r| r.starts_with(is_small))
+            };
+            start.strip_prefix(mark).filter(|rest| !goes_on(rest))
+        };
+        let opened = (MARKS.iter()).find_map(|(open, closers)| Some((open, closers, after(open)?)));
+        if let Some((open, closers, thought)) = opened {
+            if *open == "<think>" && !self.marked {
+                self.tagged = Some(text.to_owned());
+            }
+            (self.stage, self.marked) = (Stage::Thinking(closers), true);
+            return Some(thought);
+        }
+        if let Some(rest) = ANSWER_STARTS.into_iter().find_map(after) {
+            self.marked = true;
+            return Some(rest);
+        }
+        self.stage = Stage::Answering;
+        Some(if self.marked { start } else { text })
+    }
+
+    /// What was still held back, and the content as it came if the endpoint may want that back.
     pub fn finish(self) -> (Piece, Option<String>) {
-        match self.stage {
-            Stage::Thinking => (Piece::Thought(self.held), self.tagged),
-            _ => (Piece::Text(self.held), self.tagged),
+        let bare = self.held.trim();
+        let is_markup =
+            bare.is_empty() || ANSWER_STARTS.contains(&bare) || ANSWER_ENDS.contains(&bare);
+        let piece = match self.stage {
+            Stage::Thinking(_) => Piece::Thought(self.held),
+            _ if self.marked && is_markup => Piece::Text(String::new()),
+            _ => Piece::Text(self.held),
+        };
+        (piece, self.tagged)
+    }
+}
+
+/// What comes before the first of `marks`, that mark, and what follows. With no whole mark, what
+/// follows is an ending that may be the start of one.
+fn split_at_mark<'a>(
+    text: &'a str,
+    marks: &[&'static str],
+) -> (&'a str, Option<&'static str>, &'a str) {
+    for (at, _) in text.match_indices(|c| marks.iter().any(|mark| mark.starts_with(c))) {
+        let (before, rest) = text.split_at(at);
+        if let Some(mark) = marks.iter().find(|mark| rest.starts_with(**mark)) {
+            return (before, Some(mark), &rest[mark.len()..]);
+        } else if marks.iter().any(|mark| mark.starts_with(rest)) {
+            return (before, None, rest);
         }
     }
+    (text, None, "")
+}
+
+/// The thought and the answer in a whole `text` whose thought has no opening mark, because the chat
+/// template put that in the prompt. A closing mark counts where a line or a sentence has ended,
+/// outside any quotation.
+pub(super) fn split_unopened(text: &str) -> Option<(&str, &str)> {
+    // gpt-oss, from a server that drops its special tokens.
+    let harmony =
+        (text.strip_prefix("analysis")).and_then(|rest| rest.split_once("assistantfinal"));
+    harmony.or_else(|| {
+        MARKS.iter().find_map(|(open, closers)| {
+            let (thought, answer) = text.split_once(closers[0])?;
+            let line = thought.rsplit('\n').next().unwrap_or_default();
+            let ended = line.is_empty() || line.ends_with(['.', '!', '?', '。', '！', '？']);
+            let quoted = thought.matches('`').count() % 2 == 1
+                || line.matches('"').count() % 2 == 1
+                || thought.contains(open)
+                || thought.trim_end().ends_with([':', '：'])
+                || text.trim() == closers[0];
+            (ended && !quoted && closers.len() == 1).then(|| (thought, answer.trim_start()))
+        })
+    })
 }
 
 #[cfg(test)]
@@ -89,16 +189,27 @@ mod tests {
 
     #[test]
     fn a_leading_thought_is_set_apart_at_every_split() {
-        for (content, thought, text) in [
-            (
-                "\n<think>a < b 想</think>\n\nuse <think> tags",
-                "a < b 想",
-                "use <think> tags",
-            ),
-            ("<thin ice", "", "<thin ice"),
+        #[rustfmt::skip]
+        let rows = [
+            ("\n<think>a < b 想</think>\n\nuse <think> tags", "a < b 想", "use <think> tags"),
             ("<think>never closed</th", "never closed</th", ""),
-            ("  indented", "", "  indented"),
-        ] {
+            ("<think>a</think>\n<think>b</think>c", "ab", "c"),
+            ("<thinking> So.</thinking>Yes", " So.", "Yes"),
+            ("<thought>a</thought>Yes", "a", "Yes"),
+            ("[THINK]a[1][/THINK][2]", "a[1]", "[2]"),
+            ("◁think▷a◁/think▷Yes", "a", "Yes"),
+            ("<|channel>thought\na<channel|>Yes", "\na", "Yes"),
+            ("<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>Yes<|return|>", "a", "Yes"),
+            ("<|channel|>analysis<|message|>a<|start|>assistant<|channel|>final<|message|>`<|end|>` ends", "a", "`<|end|>` ends"),
+            ("<|channel|>final<|message|>Yes", "", "Yes"),
+            ("<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>commentary to=f", "a", "<|channel|>commentary to=f"),
+            ("<|channel|>commentary to=f<|message|>{}<|call|>", "", "<|channel|>commentary to=f<|message|>{}<|call|>"),
+            ("<think> and </think> are tags", "", "<think> and </think> are tags"),
+            ("<thin ice", "", "<thin ice"),
+            ("<think>", "", "<think>"),
+            ("  indented <|end|>", "", "  indented <|end|>"),
+        ];
+        for (content, thought, text) in rows {
             let chars: Vec<char> = content.chars().collect();
             for size in 1..=chars.len() {
                 let mut think = Think::default();
@@ -116,8 +227,33 @@ mod tests {
                     }
                 }
                 assert_eq!((got.0.as_str(), got.1.as_str()), (thought, text));
-                assert_eq!(tagged.as_deref(), (!thought.is_empty()).then_some(content));
+                let wanted_back = !thought.is_empty() && content.contains("<think>");
+                assert_eq!(tagged.as_deref(), wanted_back.then_some(content));
             }
+        }
+    }
+
+    #[test]
+    fn a_closing_mark_alone_ends_a_thought_unless_it_is_quoted() {
+        for (text, thought) in [
+            ("So `12`.\n</think>\n\nYes", "So `12`.\n"),
+            ("So 12.</think>Yes", "So 12."),
+            ("</think>Yes", ""),
+            ("analysisSo 12.assistantfinalYes", "So 12."),
+        ] {
+            assert_eq!(split_unopened(text), Some((thought, "Yes")));
+        }
+        for text in [
+            "It ends with </think> and goes on.",
+            "It ends with `</think>`.",
+            "Like this.\n```\nhm\n</think>\n```",
+            "Like this.\n<think>\nhm\n</think>\nYes",
+            "The tag is:\n</think>\nand no other.",
+            "标记是</think>。",
+            r#"{"answer": "Hm.</think>Yes"}"#,
+            "</think>",
+        ] {
+            assert_eq!(split_unopened(text), None, "{text}");
         }
     }
 }

@@ -3,7 +3,7 @@
 //! async-openai's client is not used to send, because it drops the headers of an error
 //! (`Retry-After`) and reads only well-formed streams.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use async_openai::config::Config;
@@ -11,12 +11,13 @@ use async_openai::types::embeddings::CreateEmbeddingRequest;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder, Response};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::address::Address;
 use super::assemble::Assembly;
 use super::error::{ApiError, Error, MAX_REPLY_BYTES, oversized, transient};
+use super::local::LocalServer;
 use super::sse::{Frame, Frames};
 use super::wire::{Draft, WireApi};
 use crate::event::{Event, Events};
@@ -31,6 +32,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const KEEP_ALIVE_TIMEOUTS: u32 = 5;
 /// A body that is read to its end leaves its connection ready for the next request.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(100);
+/// The size of a model is only a hint, which is not worth a longer wait.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// One pool of connections to one endpoint.
 #[derive(Clone)]
@@ -41,6 +44,7 @@ pub(crate) struct Transport {
     idle: Duration,
     /// Report each request and raw reply as an event.
     pub show_raw: bool,
+    local_server: Arc<OnceLock<LocalServer>>,
 }
 
 impl Transport {
@@ -57,6 +61,7 @@ impl Transport {
             address: Arc::new(address),
             idle,
             show_raw: false,
+            local_server: Arc::default(),
         })
     }
 
@@ -76,6 +81,7 @@ impl Transport {
         let request = request.header(CONTENT_TYPE, "application/json");
         let response = self.within_idle(request.send()).await?;
         self.trace(events, || format!("< {}", response.status()));
+        self.recognise(LocalServer::of_headers(response.headers()));
         if !response.status().is_success() {
             let error = self.api_error(response).await;
             self.trace(events, || format!("< {}", error.raw));
@@ -108,6 +114,7 @@ impl Transport {
                 match frame {
                     Frame::Data(event) | Frame::Bare(event) => {
                         ApiError::check(&event, if whole { 400 } else { 502 })?;
+                        self.recognise(LocalServer::of_event(&event));
                         api.decode(&event, &mut reply);
                     }
                     Frame::Error(error) => return Err(ApiError::of_value(&error, 502).into()),
@@ -137,6 +144,29 @@ impl Transport {
                 return Err(transient(stall).into());
             }
         }
+    }
+
+    fn recognise(&self, server: Option<LocalServer>) {
+        server.map(|server| self.local_server.set(server));
+    }
+
+    /// Which server this is, if its replies or `--provider` have said.
+    pub(super) fn local_server(&self) -> Option<LocalServer> {
+        let named = || LocalServer::of_provider(self.address.provider?.name);
+        self.local_server.get().copied().or_else(named)
+    }
+
+    pub(super) async fn parameter_count(&self, server: LocalServer, model: &str) -> Option<u64> {
+        let request = match server {
+            LocalServer::LlamaCpp => self.request(Method::GET, "/models"),
+            LocalServer::Ollama => {
+                let root = self.address.api_base().trim_end_matches("/v1");
+                let request = self.http.post(format!("{root}/api/show"));
+                (request.headers(self.address.headers())).json(&json!({"model": model}))
+            }
+        };
+        let body = timeout(PROBE_TIMEOUT, self.json(request)).await.ok()?;
+        server.parameter_count(model, &body.ok()?)
     }
 
     /// The names of the models that the endpoint lists.

@@ -361,6 +361,8 @@ fn an_answer_may_speak_of_tags() {
         ("tool_call", "Qwen wraps a call in `<tool_call>` tags."),
         ("a start like think", "<thing>one</thing>"),
         ("half a tag", "<thi"),
+        ("think, first", "<think> and </think> enclose a thought."),
+        ("a closing tag", "It ends with `</think>`, or [/THINK]."),
     ];
     each(rows, |answer| {
         let world = World::new();
@@ -395,6 +397,22 @@ fn reasoning_is_reported_once_and_is_no_part_of_the_answer() {
         assert_eq!(joined("reasoning"), "Hm.");
         assert_eq!(joined("text").trim(), "Yes.");
         assert_eq!(events.last().unwrap()["answer"], "Yes.");
+    });
+}
+
+#[test]
+fn a_thought_in_any_markup_is_no_part_of_the_answer() {
+    #[rustfmt::skip]
+    let rows = [
+        ("Magistral", "[THINK]Hm.[/THINK]Yes."),
+        ("Gemma", "<|channel>thought\nHm.<channel|>Yes."),
+        ("gpt-oss", "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>Yes."),
+        ("opened by the template", "Hm.\n</think>\n\nYes."),
+    ];
+    each(rows, |content| {
+        let world = World::new();
+        world.model([say(content)]);
+        world.run(["go"]).answers("Yes.");
     });
 }
 

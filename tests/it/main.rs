@@ -8,6 +8,7 @@ mod batch;
 mod compaction;
 mod delegate;
 mod dialects;
+mod endpoint;
 mod files;
 mod limits;
 mod live;

@@ -413,6 +413,21 @@ fn the_wait_that_an_endpoint_names_is_kept() {
 }
 
 #[test]
+fn a_wait_past_max_wait_fails_at_once_and_ends_a_batch() {
+    let world = World::new();
+    let busy = |seconds| error(429, "Rate limit reached").header("Retry-After", seconds);
+    let model = world.model([busy("30")]);
+    let run = world.run(["--max-wait", "29", "go"]);
+    run.fails(3).says("30 s").says("--max-wait");
+    world.pipe("a\nb\nc\n", ["batch", "-", "-j1", "--max-wait", "29"]);
+    assert_eq!(model.count(), 2);
+
+    // Our own backoff is not the endpoint's wish.
+    world.model([busy("0.01"), error(503, "down"), say("done")]);
+    world.run(["--max-wait", "0.02", "go"]).answers("done");
+}
+
+#[test]
 fn a_passing_fault_is_announced_and_the_same_request_is_sent_again() {
     let overloaded = json!({"type": "error", "error": {"type": "overloaded_error"}});
     let rows = [

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::message::Usage;
-use crate::model::assemble::Assembly;
+use crate::model::assemble::{Assembly, cost};
 use crate::model::calls::Fragment;
 
 /// Fields beside `content` that an endpoint may want back.
@@ -83,6 +83,9 @@ fn usage(usage: &Value) -> Option<Usage> {
         cached_tokens: count(&usage["prompt_tokens_details"]["cached_tokens"])
             .max(count(&usage["prompt_cache_hit_tokens"]))
             .max(count(&usage["cached_tokens"])),
+        cache_write_tokens: count(&usage["prompt_tokens_details"]["cache_write_tokens"])
+            .max(count(&usage["cache_creation_input_tokens"])),
+        cost_usd: cost(usage),
         ..Usage::default()
     };
     (usage.total() > 0).then_some(usage)

@@ -61,6 +61,9 @@ pub(super) fn body(draft: Draft<'_>) -> Body<'_> {
         true => "max_completion_tokens",
         false => "max_tokens",
     };
+    let format = (draft.request.schema).map(
+        |schema| json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}),
+    );
     let tools = draft.request.tools.iter();
     Body {
         fields: draft.fields(vec![
@@ -68,6 +71,7 @@ pub(super) fn body(draft: Draft<'_>) -> Body<'_> {
             ("temperature", json!(parameters.temperature)),
             (limit, json!(parameters.max_tokens)),
             ("reasoning_effort", json!(effort)),
+            ("response_format", json!(format)),
         ]),
         messages: turns(draft),
         tools: tools.map(|spec| tool(draft, spec)).collect(),
