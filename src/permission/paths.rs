@@ -2,11 +2,12 @@
 //!
 //! A path is judged by where it leads once every link is followed, and by each name on the way.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, bail, ensure};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::home::Home;
 use crate::text::brief;
@@ -131,7 +132,8 @@ impl Resolved {
                 Component::ParentDir => _ = self.target.pop(),
                 Component::Prefix(_) | Component::RootDir => self.target.push(component),
                 Component::Normal(name) => {
-                    self.target.push(name);
+                    let twin = lookalike(&self.target, name);
+                    self.target.push(twin.as_deref().unwrap_or(name));
                     if let Ok(target) = fs::read_link(&self.target) {
                         if self.links.len() == MAX_LINKS {
                             return Err(io::Error::other("its links form a loop"));
@@ -156,6 +158,31 @@ impl Resolved {
             .chain([&self.target])
             .map(PathBuf::as_path)
     }
+}
+
+/// The entry of `folder` that looks just like `name`, if there is none of exactly that name.
+/// macOS stores `é` as `e` and an accent, and puts a no-break space in the names of screenshots;
+/// a model can neither see nor type the difference.
+fn lookalike(folder: &Path, name: &OsStr) -> Option<OsString> {
+    let typed = |name: &str| -> String {
+        name.nfc()
+            .map(|c| if c.is_whitespace() { ' ' } else { c })
+            .collect()
+    };
+    let name = name
+        .to_str()
+        .filter(|it| !it.is_ascii() || it.contains(' '))?;
+    if folder.join(name).symlink_metadata().is_ok() {
+        return None;
+    }
+    let wanted = typed(name);
+    let entries = fs::read_dir(folder)
+        .ok()?
+        .flatten()
+        .map(|it| it.file_name());
+    entries
+        .filter(|it| it.to_str().is_some_and(|it| typed(it) == wanted))
+        .min()
 }
 
 /// Where a guarded path leads. One that leads nowhere is guarded as it is spelt.

@@ -616,3 +616,33 @@ fn utf16_without_a_mark_is_text_as_input_and_as_a_page() {
         .has("Rome,2")
         .has("Bern,3");
 }
+
+#[test]
+fn a_file_is_found_by_any_name_that_looks_like_its_own() {
+    let world = World::new();
+    let stored = "e\u{301}te\u{301}/9.41\u{202f}AM.txt";
+    world.file(stored, "old");
+    world.file("caf\u{e9}", "composed");
+    symlink(
+        world.file("../secret", "classified"),
+        world.dir.join("cle\u{301}"),
+    )
+    .unwrap();
+    let typed = "\u{e9}t\u{e9}/9.41 AM.txt";
+    let [old, _, composed, outside] = told(
+        &world,
+        [
+            read(typed),
+            write(typed, "new"),
+            read("cafe\u{301}"),
+            read("cl\u{e9}"),
+        ],
+    );
+    assert_eq!(
+        [old, world.read(stored), composed],
+        ["old", "new", "composed"]
+    );
+    outside.is_error().has("outside the working folder");
+    world.run(["undo"]).exits(0);
+    assert_eq!(world.read(stored), "old");
+}
