@@ -38,7 +38,7 @@ pub use self::event::{Compaction, Event, Events, Outcome};
 pub use self::failure::{Code, Failure};
 pub use self::image::Image;
 pub use self::message::{Message, Reply, ToolCall, ToolResult, Usage};
-pub use self::model::{Endpoint, Model, Request};
+pub use self::model::{ApiChoice, Effort, Endpoint, Model, Request};
 pub use self::permission::{Approval, ApprovalRequest, Approver, Effect};
 pub use self::session::Session;
 pub use self::tool::{Context, FnTool, Tool, ToolSpec};

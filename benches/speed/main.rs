@@ -4,6 +4,7 @@
 //! method. This program also plays the other parts, when started with one of the flags in `main`.
 
 mod bare;
+mod cache;
 mod load;
 mod mcp;
 mod report;
@@ -16,6 +17,8 @@ mod http;
 #[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/it/rig/script.rs"]
 mod script;
+#[path = "../../tests/it/rig/wire.rs"]
+mod wire;
 
 use std::io::{Write, stderr, stdout};
 use std::{env, fs};
@@ -27,7 +30,7 @@ use stage::Stage;
 
 type Row = (&'static str, fn(&Stage) -> Result<Vec<Figure>>);
 
-const ROWS: [Row; 10] = [
+const ROWS: [Row; 11] = [
     ("start", task::start),
     ("slow-server", task::slow_server),
     ("steps", task::steps),
@@ -35,6 +38,7 @@ const ROWS: [Row; 10] = [
     ("parallel", task::parallel),
     ("deltas", task::deltas),
     ("bytes", task::bytes),
+    ("cache", cache::cache),
     ("batch", load::batch),
     ("big-batch", load::big_batch),
     ("serve", load::serve),

@@ -8,6 +8,7 @@ pub enum Unit {
     Mib,
     Bytes,
     Count,
+    Percent,
 }
 
 impl Unit {
@@ -19,6 +20,7 @@ impl Unit {
             Self::Ms => format!("{value:.2} ms"),
             Self::Mib => format!("{value:.1} MiB"),
             Self::Bytes => format!("{value:.0} B"),
+            Self::Percent => format!("{value:.1}%"),
             Self::Count => format!("{value:.0}"),
         }
     }

@@ -1,10 +1,11 @@
 //! `agent doctor`: each setting with its source, and a real trial of everything that a run needs.
 
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures_util::future::join_all;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::endpoints::Endpoints;
 use super::setup::{self, Setup, mcp_options, no_model};
@@ -16,10 +17,10 @@ use crate::failure::{Code, Failure};
 use crate::home::create_private_dir;
 use crate::mcp::{ServerConfig, Servers};
 use crate::model::retry::RateLimiter;
-use crate::output::{self, view::duration};
+use crate::output::{self, json::line, view::duration};
 use crate::protocol::choice::ProtocolChoice;
 use crate::secret;
-use crate::settings::Settings;
+use crate::settings::{Format, Settings};
 use crate::text::{brief, counted};
 use crate::tool::Source;
 use crate::tool::calculator::Calculator;
@@ -27,20 +28,51 @@ use crate::tool::calculator::Calculator;
 pub(crate) async fn run(mut settings: Settings) -> Result<(), Failure> {
     // A diagnosis should be quick.
     settings.options.retries.get_or_insert(0);
-    output::out(&format!("Settings\n{}\nChecks\n", describe(&settings)))?;
-    let mut checks = Checks::default();
-    Signals::listen()?.unless(checks.all(&settings)).await??;
-    match checks.failed.first() {
+    let (format, rows) = (
+        settings.options.format.unwrap_or_default(),
+        describe(&settings),
+    );
+    if format == Format::Text {
+        let indented = rows
+            .iter()
+            .cloned()
+            .map(|[name, value, source]| [format!("  {name}"), value, source]);
+        let table = output::table(&Vec::from_iter(indented));
+        output::out(&format!("Settings\n{table}\nChecks\n"))?;
+    }
+    let mut checks = Checks {
+        format,
+        done: Vec::new(),
+        failed: Vec::new(),
+    };
+    let ended = Signals::listen()?.unless(checks.all(&settings)).await;
+    let verdict = ended.flatten().and_then(|()| match checks.failed.first() {
         None => Ok(()),
         Some(first) => Err(Failure::new(
             *first,
             format!("{} failed", counted(checks.failed.len(), "check")),
         )),
+    });
+    if format != Format::Text {
+        let failure = verdict.as_ref().err();
+        let rows = rows.iter().map(|[name, value, source]| {
+            let source = source.strip_prefix("from ").unwrap_or(source);
+            json!({"name": name, "value": value, "source": source})
+        });
+        output::out(&line(&json!({
+            "type": "result",
+            "status": failure.map_or("ok", Failure::status),
+            "error": failure.map(|failure| json!({"code": failure.code, "message": failure.message})),
+            "settings": Vec::from_iter(rows),
+            "checks": checks.done,
+        })))?;
     }
+    verdict
 }
 
-fn describe(settings: &Settings) -> String {
-    let row = |name: &str, value: String, origin: String| [format!("  {name}"), value, origin];
+/// The name, value and source of each setting.
+fn describe(settings: &Settings) -> Vec<[String; 3]> {
+    let row = |name: &str, value: String, origin: String| [name.to_owned(), value, origin];
     let mut rows = vec![
         row(
             "folder",
@@ -75,11 +107,12 @@ fn describe(settings: &Settings) -> String {
             .map_or(("none", String::new()), |source| ("set", source));
         rows.push(row("key", value.to_owned(), source));
     }
-    output::table(&rows)
+    rows
 }
 
-#[derive(Default)]
 struct Checks {
+    format: Format,
+    done: Vec<Value>,
     failed: Vec<Code>,
 }
 
@@ -110,7 +143,8 @@ impl Checks {
                 .map_err(Failure::settings)?;
             let name = endpoints.model_name().await?;
             let window = endpoints.context_window(&name);
-            let model = setup::model(settings, endpoints.model(&name), window);
+            let endpoint = endpoints.endpoint(&name);
+            let model = setup::model(settings, Arc::new(endpoint.clone()), window);
             let agent = Agent::with_model(model.clone());
             let outcome = agent
                 .max_steps(1)
@@ -136,37 +170,60 @@ impl Checks {
                     duration(outcome.seconds)
                 ),
                 model,
+                endpoint,
             ))
         };
         match answered.await {
             Err(failure) => self.report("endpoint", Err(failure)),
-            Ok((said, model)) => {
+            Ok((said, model, endpoint)) => {
                 self.report("endpoint", Ok(said))?;
-                self.report("tool calling", tool_calling(model).await)
+                self.report("tool calling", tool_calling(model).await)?;
+                // Only now, since an endpoint may ask for another API when it first sees tools.
+                let route = endpoint.route();
+                self.report("API", Ok(format!("{}, since {}", route.name, route.reason)))
             }
         }
     }
 
     fn report(&mut self, name: &str, trial: Result<String, Failure>) -> Result<(), Failure> {
-        let line = match trial {
-            Ok(said) => format!("  ok    {name}: {said}"),
-            Err(failure) => {
-                self.failed.push(failure.code);
-                format!("  FAIL  {name}: {failure}")
-            }
+        let (code, said) = match trial {
+            Ok(said) => (None, said),
+            Err(failure) => (Some(failure.code), failure.message),
         };
-        output::out(&(output::sanitise(&line).replace('\n', "\n        ") + "\n"))
+        self.failed.extend(code);
+        let passed = code.is_none();
+        let check =
+            json!({"type": "check", "name": name, "passed": passed, "code": code, "output": said});
+        let text = match self.format {
+            Format::Text => {
+                let text = format!("  {}  {name}: {said}", if passed { "ok  " } else { "FAIL" });
+                output::sanitise(&text).replace('\n', "\n        ") + "\n"
+            }
+            Format::Jsonl => line(&check),
+            Format::Json => String::new(),
+        };
+        self.done.push(check);
+        output::out(&text)
     }
 }
 
 fn storage(settings: &Settings) -> Result<String, Failure> {
     let data = &settings.home.data;
-    match create_private_dir(data).and_then(|()| tempfile::tempfile_in(data)) {
-        Ok(_) => Ok(data.display().to_string()),
+    // On a full disk a file can still be made, and some file systems fail only when it is synced.
+    let write = || {
+        create_private_dir(data)?;
+        let mut file = tempfile::tempfile_in(data)?;
+        file.write_all(&Vec::from_iter(
+            std::iter::repeat_with(|| fastrand::u8(..)).take(64 << 10),
+        ))?;
+        file.sync_all()
+    };
+    match write() {
+        Ok(()) => Ok(data.display().to_string()),
         Err(error) => Err(Failure::new(
             Code::Storage,
             format!(
-                "cannot write in {}: {error}; set AGENT_HOME to another folder",
+                "cannot write in {}: {error}; free some space, or set AGENT_HOME to another folder",
                 data.display()
             ),
         )),

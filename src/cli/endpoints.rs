@@ -74,8 +74,14 @@ impl<'a> Endpoints<'a> {
     }
 
     pub fn model(&self, model: &str) -> Arc<dyn Model> {
+        Arc::new(self.endpoint(model))
+    }
+
+    pub fn endpoint(&self, model: &str) -> Endpoint {
         let options = &self.settings.options;
         let parameters = Parameters {
+            api: options.api.unwrap_or_default(),
+            reasoning: options.reasoning,
             temperature: options.temperature,
             max_tokens: options.max_tokens.map(u64::from),
             extra_body: options.extra_body.clone().unwrap_or_default(),
@@ -87,7 +93,7 @@ impl<'a> Endpoints<'a> {
             limiter: self.limiter.clone(),
         };
         let (transport, model) = (self.transport.clone(), model.to_owned());
-        Arc::new(Endpoint::from_parts(transport, model, parameters, retry))
+        Endpoint::from_parts(transport, model, parameters, retry)
     }
 
     pub fn context_window(&self, model: &str) -> Option<u64> {

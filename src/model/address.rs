@@ -70,14 +70,16 @@ impl Config for Address {
     }
 }
 
-/// People paste the whole URL of the chat route as often as its base.
+/// People paste the whole URL of a route as often as its base.
 pub(crate) fn parse_base_url(text: &str) -> Result<Url, Failure> {
     // The text is not shown, since a key is sometimes pasted in its place.
     let invalid =
         "the base URL (--base-url, OPENAI_BASE_URL) is not a URL such as https://api.deepseek.com";
     let mut url = parse_url(text).map_err(|_| Failure::new(Code::Settings, invalid))?;
     let path = url.path().trim_end_matches('/').to_owned();
-    url.set_path(path.trim_end_matches("/chat/completions"));
+    let routes = ["/chat/completions", "/responses", "/messages"];
+    let base = routes.iter().find_map(|route| path.strip_suffix(route));
+    url.set_path(base.unwrap_or(&path));
     Ok(url)
 }
 

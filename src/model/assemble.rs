@@ -1,9 +1,10 @@
 //! A reply as it arrives, on any wire API, and the verdict on how it ended.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::calls::Calls;
 use super::error::transient;
+use super::passback::Place;
 use super::think::{Piece, Think, split_unopened};
 use crate::event::{Event, Events};
 use crate::failure::{Code, Failure, Remedy};
@@ -23,8 +24,8 @@ pub(super) struct Assembly<'a> {
     reply: Reply,
     think: Think,
     stop_reason: String,
-    /// Passback can grow with no other content.
-    passback_bytes: usize,
+    /// Content that is neither words nor calls, such as passback.
+    other_bytes: usize,
     pub calls: Calls,
     pub usage: Option<Usage>,
     /// The words with which the model declined.
@@ -47,7 +48,34 @@ impl<'a> Assembly<'a> {
     /// Grows with every piece of content.
     pub fn size(&self) -> usize {
         let words = self.reply.text.len() + self.reply.reasoning.len() + self.refusal.len();
-        words + self.calls.size() + self.passback_bytes
+        words + self.calls.size() + self.other_bytes
+    }
+
+    /// Notes content that is not kept as it streams, so that its arrival counts as progress.
+    pub fn count(&mut self, bytes: usize) {
+        self.other_bytes += bytes;
+    }
+
+    pub fn has_text(&self) -> bool {
+        !self.reply.text.is_empty() || self.think.has_begun()
+    }
+
+    pub fn has_thought(&self) -> bool {
+        !self.reply.reasoning.is_empty()
+    }
+
+    pub fn has_passback(&self, name: &str) -> bool {
+        self.reply.passback.contains_key(name)
+    }
+
+    /// Starts another message of the same reply. What came before the final one was narration.
+    pub fn next_message(&mut self, is_final: bool) {
+        if !self.reply.text.is_empty() {
+            self.text("\n\n");
+        }
+        if is_final {
+            self.reply.reasoning += &std::mem::take(&mut self.reply.text);
+        }
     }
 
     /// Adds content, which may hold a thought in the model's own markup.
@@ -71,7 +99,35 @@ impl<'a> Assembly<'a> {
             (Some(Value::Array(whole)), Value::Array(more)) => whole.extend_from_slice(more),
             _ => drop(self.reply.passback.insert(name.to_owned(), piece.clone())),
         }
-        self.passback_bytes += (piece.as_str()).map_or_else(|| piece.to_string().len(), str::len);
+        self.other_bytes += (piece.as_str()).map_or_else(|| piece.to_string().len(), str::len);
+    }
+
+    pub fn set_passback(&mut self, name: &str, value: &Value) {
+        self.reply.passback.remove(name);
+        self.pass_back(name, value);
+    }
+
+    /// Adds `thought` to the list `name`, with its place among the text and the calls.
+    pub fn keep_thought(&mut self, name: &str, thought: Value) {
+        let mut kept = json!(Place {
+            after_text: self.has_text(),
+            after_calls: self.calls.len(),
+        });
+        kept["thought"] = thought;
+        self.pass_back(name, &Value::Array(vec![kept]));
+    }
+
+    /// Adds a streamed piece to `field` of the last thought in the list `name`.
+    pub fn extend_thought(&mut self, name: &str, field: &str, piece: &str) {
+        let list = self.reply.passback.get_mut(name);
+        let last = list.and_then(|list| list.as_array_mut()?.last_mut());
+        if let Some(thought) = last.and_then(|kept| kept["thought"].as_object_mut()) {
+            match thought.entry(field).or_insert(Value::Null) {
+                Value::String(whole) => whole.push_str(piece),
+                absent => *absent = piece.into(),
+            }
+            self.other_bytes += piece.len();
+        }
     }
 
     /// Notes why the model stopped, unless `reason` is empty.

@@ -50,6 +50,20 @@ impl Calls {
         self.size
     }
 
+    pub fn len(&self) -> usize {
+        self.calls.len()
+    }
+
+    /// False only for an id that no call so far has.
+    pub fn knows(&self, id: &Value) -> bool {
+        let id = id.as_str().filter(|id| !id.is_empty());
+        id.is_none_or(|id| self.by_id.contains_key(id))
+    }
+
+    pub fn has_index(&self, index: &Value) -> bool {
+        (index.as_i64()).is_none_or(|index| self.by_index.contains_key(&index))
+    }
+
     pub fn take(&mut self, fragment: Fragment) {
         let given = |value| Value::as_str(value).filter(|text| !text.is_empty());
         let (id, name) = (given(fragment.id), given(fragment.name));

@@ -5,21 +5,25 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use tokio::sync::OnceCell;
 
+use super::adapt::Learnt;
 use super::address::{Address, parse_base_url, parse_key};
-use super::chat::Chat;
 use super::error::{ApiError, Error};
+use super::names::restore_names;
+use super::omit::images;
+use super::passback::{MODEL, has_reasoning};
 use super::provider::{OPENAI_URL, Provider};
-use super::quirks::{self, Quirks};
 use super::retry::RetryPolicy;
+use super::route::Route;
 use super::transport::{IDLE_TIMEOUT, Transport};
-use super::wire::{Draft, Parameters, WireApi};
+use super::wire::{ApiChoice, Draft, Effort, Parameters};
 use super::{Model, Request};
 use crate::event::Events;
 use crate::failure::{Code, Failure, Remedy};
 use crate::lock::lock;
 use crate::message::Reply;
+use crate::text::brief;
 
-/// A model at an OpenAI-compatible endpoint.
+/// A model at an endpoint that speaks one of OpenAI's APIs, or Anthropic's.
 ///
 /// It streams each reply, retries after outages and rate limits, and leaves out any field that the
 /// endpoint rejects. Clones share their connections and what they have learnt of the endpoint.
@@ -31,7 +35,7 @@ pub struct Endpoint {
     model: String,
     parameters: Parameters,
     retry: RetryPolicy,
-    quirks: Arc<Mutex<Quirks>>,
+    learnt: Arc<Mutex<Arc<Learnt>>>,
     parameter_count: Arc<OnceCell<Option<u64>>>,
 }
 
@@ -43,22 +47,40 @@ impl Model for Endpoint {
 
     async fn reply(&self, request: Request<'_>, events: &Events) -> Result<Reply, Failure> {
         let mut retries = 0;
-        // Each round adds a quirk or uses up a retry, so this ends.
+        // Each round learns something or uses up a retry, so this ends.
         loop {
             self.retry.limiter.turn().await;
+            let learnt = lock(&self.learnt).clone();
+            let (address, model) = (&self.transport.address, self.model.as_str());
+            let api = Route::choose(&self.parameters, address, &learnt.quirks).api;
+            let messages =
+                &(learnt.refused).omit_from(request.messages, model, api.image_limits())?;
             let draft = Draft {
-                model: &self.model,
+                address,
+                model,
                 parameters: &self.parameters,
-                quirks: &lock(&self.quirks).clone(),
-                request,
+                quirks: &learnt.quirks,
+                request: Request {
+                    messages,
+                    ..request
+                },
             };
-            let failure = match self.transport.exchange(&Chat, draft, events).await {
-                Ok(reply) => return Ok(reply),
-                Err(Error::Api(error)) if self.adapt(&Chat, draft, &error, events) => continue,
-                Err(Error::Api(error)) if request.schema.is_some() && error.may_refuse_schema() => {
-                    (error.failure(&self.transport.address)).with(Remedy::TextProtocol)
+            let failure = match self.transport.exchange(api, draft, events).await {
+                Ok(mut reply) => {
+                    restore_names(&mut reply.calls, request.tools);
+                    if has_reasoning(&reply) {
+                        reply.passback.insert(MODEL.to_owned(), model.into());
+                    }
+                    return Ok(reply);
                 }
-                Err(error) => error.failure(&self.transport.address),
+                Err(Error::Other(failure)) => failure,
+                Err(Error::Api(error)) => {
+                    let error = error.without_quotes_of(draft.request);
+                    if Learnt::adapt(&self.learnt, draft, &error, events) {
+                        continue;
+                    }
+                    explain(&error, draft)
+                }
             };
             self.retry.wait_or_fail(failure, retries, events).await?;
             retries += 1;
@@ -120,6 +142,20 @@ impl Endpoint {
         self
     }
 
+    /// Sets the wire API. The default is [`ApiChoice::Auto`].
+    #[must_use]
+    pub fn api(mut self, api: ApiChoice) -> Self {
+        self.parameters.api = api;
+        self
+    }
+
+    /// Sets how much the model thinks. The default is the model's own.
+    #[must_use]
+    pub fn reasoning(mut self, effort: Effort) -> Self {
+        self.parameters.reasoning = Some(effort);
+        self
+    }
+
     pub(crate) fn from_parts(
         transport: Transport,
         model: String,
@@ -131,30 +167,27 @@ impl Endpoint {
             model,
             parameters,
             retry,
-            quirks: Arc::default(),
+            learnt: Arc::default(),
             parameter_count: Arc::default(),
         }
     }
 
-    /// Adopts the first quirk that `error` calls for and that changes the request, if there is one.
-    fn adapt(&self, api: &dyn WireApi, draft: Draft, error: &ApiError, events: &Events) -> bool {
-        let failure = error.failure(&self.transport.address);
-        if error.in_stream || failure.code != Code::BadRequest || failure.remedy.is_some() {
-            return false;
-        }
-        let rejected = api.encode(draft).ok();
-        let Some(quirk) = quirks::called_for(&error.raw).find(|quirk| {
-            let quirks = &(draft.quirks | &Quirks::from([*quirk]));
-            api.encode(Draft { quirks, ..draft }).ok() != rejected
-        }) else {
-            return false;
-        };
-        if lock(&self.quirks).insert(quirk) {
-            let said = &error.message;
-            events.warn(format!(
-                "{quirk} from now on, since the endpoint said: {said}"
-            ));
-        }
-        true
+    /// The API that the next request will take.
+    pub(crate) fn route(&self) -> Route {
+        let quirks = &lock(&self.learnt).quirks;
+        Route::choose(&self.parameters, &self.transport.address, quirks)
     }
+}
+
+/// The failure for an `error` that no change to the request can avoid.
+fn explain(error: &ApiError, draft: Draft) -> Failure {
+    let mut failure = error.failure(draft.address);
+    let sent = draft.request.messages.iter().flat_map(images);
+    let names = Vec::from_iter(sent.map(|(image, _)| image.name.as_str()));
+    if !names.is_empty() && error.blames_images() {
+        failure.message += &format!(" (images sent: {})", brief(&names.join(", "), 300));
+    } else if draft.request.schema.is_some() && (error.blames_schema() || error.blames_body()) {
+        return failure.with(Remedy::TextProtocol);
+    }
+    failure
 }

@@ -5,7 +5,9 @@ use std::time::Duration;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
+use super::Request;
 use super::address::Address;
+use super::quotes::without_quotes;
 use crate::failure::{Code, Failure, Remedy};
 use crate::text::brief;
 
@@ -16,6 +18,7 @@ pub(super) const MAX_REPLY_BYTES: usize = 64 << 20;
 const SPENT: &[&str] = &[
     "insufficient_quota", "exceeded_current_quota", "insufficient balance", "available credits",
     "spending limit", "credit balance", "billing_hard_limit", "arrearage", "余额不足",
+    "enforced_spend_limit_reached", "reached your specified",
 ];
 #[rustfmt::skip]
 const BAD_KEY: &[&str] = &[
@@ -28,7 +31,7 @@ const OVERFLOW: &[&str] = &[
     "exceed_context", "tokens exceed the configured limit", "prompt is too long", "prompt too long",
     "prompt exceeds max length", "exceeds the maximum number of tokens", "maximum prompt length",
     "reduce the length of the messages", "range of input length", "model token limit",
-    "maximum model length", "input is too long", "\"1261\"",
+    "maximum model length", "input is too long", "exceed context limit", "\"1261\"",
 ];
 /// What stands just before the size of the window in those errors.
 #[rustfmt::skip]
@@ -56,6 +59,17 @@ const TOO_MANY: &[&str] = &["array too long", "maximum number of items", "too ma
 const BLOCKED: &[&str] = &[
     "firewall", "request blocked", "been blocked", "attention required",
 ];
+#[rustfmt::skip]
+const NO_IMAGES: &[&str] = &[
+    "support image", "support vision", "support multimodal", "image input is not", "not a multimodal",
+    "images are not supported", "image_url is only supported", "variant `image_url`",
+];
+#[rustfmt::skip]
+const STALE_REASONING: &[&str] = &[
+    "signature", "could not be verified", "could not be decrypted", "invalid_encrypted_content",
+    "thinking` block", "thinking block", "of type 'reasoning'", "item with id 'rs_",
+];
+const NEEDS_RESPONSES: &[&str] = &["v1/responses", "responses api", "not a chat model"];
 
 /// Why one try of a request gave no reply.
 pub(super) enum Error {
@@ -76,15 +90,6 @@ impl From<Failure> for Error {
     }
 }
 
-impl Error {
-    pub fn failure(self, address: &Address) -> Failure {
-        match self {
-            Self::Api(error) => error.failure(address),
-            Self::Other(failure) => failure,
-        }
-    }
-}
-
 /// A fault of the endpoint that is worth another try.
 pub(super) fn transient(message: impl Into<String>) -> Failure {
     Failure::new(Code::Endpoint, message).with(Remedy::Retry { after: None })
@@ -97,13 +102,15 @@ pub(super) fn oversized() -> Failure {
 }
 
 pub(super) struct ApiError {
-    /// The HTTP status, or the one that an error inside a 200 stands for.
-    status: u16,
+    /// The HTTP status, or the one that an error inside a 200 gives as its own.
+    given_status: Option<u16>,
+    /// What an error that gives none, and names no kind, is taken for.
+    assumed_status: u16,
     /// How to introduce the message.
     heading: String,
     /// The endpoint's own message.
     pub message: String,
-    /// The whole error, with its codes and details.
+    /// The whole error, with its codes and details, by which it is classified.
     pub raw: String,
     /// It came inside a 200.
     pub in_stream: bool,
@@ -119,7 +126,8 @@ impl ApiError {
             Err(_) => (title_or_start(body), title_or_start(body)),
         };
         Self {
-            status,
+            given_status: Some(status),
+            assumed_status: status,
             heading: format!("answered {status}"),
             message: header("location").map_or(message, |place| format!("moved to {place}")),
             raw,
@@ -137,6 +145,8 @@ impl ApiError {
         };
         let error = match &chunk["choices"][0] {
             _ if is_error(&chunk["error"]) || chunk["object"] == "error" => chunk,
+            _ if chunk["type"] == "error" => chunk,
+            _ if is_error(&chunk["response"]["error"]) => &chunk["response"]["error"],
             _ if chunk["base_resp"]["status_code"].as_u64() > Some(0) => &chunk["base_resp"],
             choice if is_error(&choice["error"]) => choice,
             _ => return Ok(()),
@@ -150,16 +160,13 @@ impl ApiError {
             .flat_map(|error| ["status_code", "code", "status"].map(|name| &error[name]))
             .filter_map(|field| field.as_u64().or_else(|| field.as_str()?.parse().ok()))
             .find_map(|number| (400..600).contains(&number).then_some(number as u16));
-        let raw = value.to_string();
-        #[rustfmt::skip]
-        let kinds = [("rate_limit", 429), ("overloaded", 503), ("server_error", 500), ("invalid_request", 400)];
-        let implied = kinds.into_iter().find(|(kind, _)| raw.contains(kind));
         let named = given.map_or("an error".to_owned(), |status| format!("error {status}"));
         Self {
-            status: given.unwrap_or(implied.map_or(assumed, |(_, status)| status)),
+            given_status: given,
+            assumed_status: assumed,
             heading: format!("reported {named}"),
             message: message_of(value),
-            raw,
+            raw: value.to_string(),
             in_stream: true,
             wait: None,
         }
@@ -176,12 +183,62 @@ impl ApiError {
         }
     }
 
-    /// Whether this may be the answer to a schema for the reply. llama.cpp gives that as a 500.
-    pub fn may_refuse_schema(&self) -> bool {
+    /// Keeps what the error quotes from `request` from counting as the endpoint's own words.
+    pub fn without_quotes_of(self, request: Request) -> Self {
+        let raw = without_quotes(&self.raw, request);
+        Self { raw, ..self }
+    }
+
+    fn status(&self) -> u16 {
+        #[rustfmt::skip]
+        let kinds = [("rate_limit", 429), ("overloaded", 503), ("server_error", 500), ("invalid_request", 400)];
+        let implied = kinds.into_iter().find(|(kind, _)| self.raw.contains(kind));
+        (self.given_status).unwrap_or(implied.map_or(self.assumed_status, |(_, status)| status))
+    }
+
+    fn says(&self, phrases: &[&str]) -> bool {
         let raw = self.raw.to_lowercase();
-        let named = ["response_format", "schema", "grammar", "structured output"];
-        matches!(self.classify(""), (Code::BadRequest | Code::Endpoint, ..))
-            && (matches!(self.status, 400 | 422) || named.iter().any(|word| raw.contains(word)))
+        phrases.iter().any(|phrase| raw.contains(phrase))
+    }
+
+    /// Something in the request is at fault, and the loop has no remedy for it.
+    pub fn is_bad_request(&self) -> bool {
+        matches!(self.classify(""), (Code::BadRequest, None, _))
+    }
+
+    /// The body is at fault, whether or not the error says which part of it.
+    pub fn blames_body(&self) -> bool {
+        self.is_bad_request() && matches!(self.status(), 400 | 415 | 422)
+    }
+
+    /// llama.cpp gives this as a 500.
+    pub fn blames_schema(&self) -> bool {
+        #[rustfmt::skip]
+        let words = ["response_format", "text.format", "output_config", "schema", "grammar", "structured output"];
+        matches!(self.classify(""), (Code::BadRequest | Code::Endpoint, ..)) && self.says(&words)
+    }
+
+    pub fn blames_reasoning(&self) -> bool {
+        self.is_bad_request() && self.says(STALE_REASONING)
+    }
+
+    pub fn blames_images(&self) -> bool {
+        self.is_bad_request() && (self.says(NO_IMAGES) || self.says(&["image"]))
+    }
+
+    pub fn refuses_all_images(&self) -> bool {
+        self.says(NO_IMAGES)
+    }
+
+    pub fn asks_for_responses(&self) -> bool {
+        self.classify("").0 == Code::BadRequest && self.says(NEEDS_RESPONSES)
+    }
+
+    /// A model that is not found gets a 404 too. LM Studio says it with a 200.
+    pub fn lacks_route(&self) -> bool {
+        let missing =
+            matches!(self.status(), 404 | 405 | 501) || self.says(&["unexpected endpoint"]);
+        missing && !self.says(&["model_not_found", "item with id"])
     }
 
     pub fn failure(&self, address: &Address) -> Failure {
@@ -206,13 +263,14 @@ impl ApiError {
         let retry = Some(Remedy::Retry { after: self.wait.or_else(|| written_wait(&raw)) });
         let window = BEFORE_WINDOW.iter().find_map(|lead| number_after(&raw, lead));
         let shrink = Some(Remedy::Shrink { window });
-        match self.status {
+        match self.status() {
             // It quotes the model, whose words could match anything below.
             _ if says(&["tool_use_failed"]) => (BadReply, retry, ""),
             _ if says(&["request too large"]) => (ContextOverflow, shrink, ""),
             status if status == 402 || says(SPENT) => (Quota, None, "add credit, or use another key"),
             status if status == 429 || says(&["rate limit", "too many requests"]) => (RateLimit, retry, ""),
             status if status == 413 || says(OVERFLOW) => (ContextOverflow, shrink, ""),
+            _ if says(NO_IMAGES) => (BadRequest, None, "use a model that takes images"),
             _ if says(NO_TOOLS) => (BadRequest, Some(Remedy::TextProtocol), "try --protocol json"),
             _ if says(&["tools", "functions"]) && says(TOO_MANY) => {
                 (BadRequest, Some(Remedy::FewerTools), "withdraw some tools with --deny")
@@ -222,6 +280,7 @@ impl ApiError {
                 (BadRequest, None, "a firewall stopped this request; reword the task, or try another network")
             }
             status if status == 401 || status == 403 || says(BAD_KEY) => (Auth, None, key_advice),
+            400..500 if says(NEEDS_RESPONSES) => (BadRequest, None, "try --api responses"),
             408 | 500.. => (Endpoint, retry, ""),
             300..400 => (BadRequest, None, "use that address as the base URL if you trust it"),
             404 | 405 => (BadRequest, None, "check the model's name and the base URL, which often ends in /v1"),

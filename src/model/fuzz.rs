@@ -6,6 +6,8 @@ use serde_json::{Map, Value, json};
 use super::assemble::Assembly;
 use super::chat::Chat;
 use super::error::ApiError;
+use super::messages::Messages;
+use super::responses::Responses;
 use super::sse::{Frame, Frames};
 use super::wire::WireApi;
 use crate::event::Events;
@@ -63,7 +65,33 @@ fn chunk(random: &mut Rng) -> Value {
     json!({"choices": [{"delta": delta, "finish_reason": finish}], "usage": any(random, 1)})
 }
 
-fn read<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> Option<Reply> {
+fn response_event(random: &mut Rng) -> Value {
+    #[rustfmt::skip]
+    let kind = pick(random, &[
+        "output_text.delta", "reasoning_summary_text.delta", "output_item.added", "output_item.done", "completed", "incomplete",
+    ]);
+    let item = json!({
+        "type": pick(random, &["message", "reasoning", "function_call"]), "call_id": any(random, 0),
+        "name": any(random, 0), "arguments": any(random, 1), "content": any(random, 2), "phase": any(random, 0),
+    });
+    let response = json!({"output": [item, any(random, 2)], "usage": any(random, 1)});
+    json!({"type": format!("response.{kind}"), "delta": any(random, 0), "item": item, "response": response})
+}
+
+fn message_event(random: &mut Rng) -> Value {
+    #[rustfmt::skip]
+    let kind = pick(random, &["message_start", "content_block_start", "content_block_delta", "message_delta", "message_stop"]);
+    #[rustfmt::skip]
+    let part = json!({
+        "type": pick(random, &["text", "thinking", "tool_use", "text_delta", "thinking_delta", "input_json_delta"]),
+        "text": any(random, 0), "thinking": any(random, 1), "name": any(random, 0), "input": any(random, 1),
+        "partial_json": any(random, 0), "stop_reason": pick(random, &["", "end_turn", "tool_use"]),
+    });
+    let usage = json!({"input_tokens": any(random, 0), "cache_read_input_tokens": any(random, 0)});
+    json!({"type": kind, "index": any(random, 0), "content_block": part, "delta": part, "message": any(random, 3), "usage": usage})
+}
+
+fn read<'a>(api: &dyn WireApi, pieces: impl Iterator<Item = &'a [u8]>) -> Option<Reply> {
     let events = Events::default();
     let (mut frames, mut reply) = (Frames::default(), Assembly::new(&events));
     let mut all = Vec::new();
@@ -75,7 +103,7 @@ fn read<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> Option<Reply> {
         match frame {
             Frame::Data(chunk) | Frame::Bare(chunk) => {
                 ApiError::check(&chunk, 502).ok()?;
-                Chat.decode(&chunk, &mut reply);
+                api.decode(&chunk, &mut reply);
             }
             Frame::Error(_) => return None,
             Frame::Done => reply.done = true,
@@ -92,6 +120,11 @@ fn any_stream_gives_one_result_however_it_is_split_and_its_calls_hold_objects() 
     let mut replies = 0;
     for seed in 0..fuzz_rounds(3000) {
         let random = &mut Rng::with_seed(seed as u64);
+        let (api, chunk): (&dyn WireApi, fn(&mut Rng) -> Value) = match seed % 4 {
+            0 => (&Responses, response_event),
+            1 => (&Messages, message_event),
+            _ => (&Chat, chunk),
+        };
         let chunks = (0..random.u32(1..7)).map(|_| format!("data: {}\n\n", chunk(random)));
         let mut body = chunks.collect::<String>().into_bytes();
         for _ in 0..random.u32(..5).saturating_sub(2) {
@@ -99,8 +132,12 @@ fn any_stream_gives_one_result_however_it_is_split_and_its_calls_hold_objects() 
             let end = body.len().min(at + random.usize(..3));
             body.splice(at..end, pick(random, &NOISE).iter().copied());
         }
-        let whole = read(body.chunks(body.len()));
-        assert_eq!(read(body.chunks(random.usize(1..40))), whole, "seed {seed}");
+        let whole = read(api, body.chunks(body.len()));
+        assert_eq!(
+            read(api, body.chunks(random.usize(1..40))),
+            whole,
+            "seed {seed}"
+        );
         if let Some(reply) = whole {
             assert!(
                 reply.calls.iter().all(|call| call.arguments.is_object()),

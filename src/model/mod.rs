@@ -1,8 +1,9 @@
 //! What a model is, and the two that the program has: an endpoint and a replay.
 //!
 //! `endpoint` holds the loop that resends, `transport` makes one try, `error` says what went wrong,
-//! and `chat` is a wire API: an implementation of `wire::WireApi`.
+//! and `route` picks the wire API: `chat`, `responses` or `messages`, each a `wire::WireApi`.
 
+mod adapt;
 pub(crate) mod address;
 mod assemble;
 mod calls;
@@ -12,10 +13,18 @@ mod error;
 #[cfg(test)]
 mod fuzz;
 mod local;
+mod messages;
+mod names;
+mod omit;
+mod passback;
+mod plain;
 pub(crate) mod provider;
 mod quirks;
+mod quotes;
 pub(crate) mod replay;
+mod responses;
 pub(crate) mod retry;
+mod route;
 mod sse;
 mod think;
 pub(crate) mod transport;
@@ -24,6 +33,7 @@ pub(crate) mod wire;
 use async_trait::async_trait;
 
 pub use self::endpoint::Endpoint;
+pub use self::wire::{ApiChoice, Effort};
 use crate::event::Events;
 use crate::failure::Failure;
 use crate::message::{Message, Reply};

@@ -95,6 +95,10 @@ impl Think {
         pieces
     }
 
+    pub fn has_begun(&self) -> bool {
+        self.marked || !self.held.is_empty()
+    }
+
     /// Moves past what opens `text`. `None` if it takes more text to tell what that is.
     fn open<'a>(&mut self, text: &'a str) -> Option<&'a str> {
         let start = text.trim_start();

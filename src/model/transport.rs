@@ -27,6 +27,7 @@ use crate::net;
 
 pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(180);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const PING_INTERVAL: Duration = Duration::from_secs(60);
 /// Keep-alives may stand in for content for this many idle timeouts. DeepSeek sends them for up
 /// to ten minutes under load.
 const KEEP_ALIVE_TIMEOUTS: u32 = 5;
@@ -49,7 +50,10 @@ pub(crate) struct Transport {
 
 impl Transport {
     pub fn new(address: Address, idle: Duration) -> Result<Self, Failure> {
-        let builder = net::client_for(&address.base_url).connect_timeout(CONNECT_TIMEOUT);
+        // Without pings, every retry would go down an HTTP/2 connection that has died in silence.
+        let builder = net::client_for(&address.base_url)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http2_keep_alive_interval(PING_INTERVAL);
         let http = builder.build().map_err(|error| {
             let cause = net::root_cause(&error);
             let advice = "install the system's CA certificates, or set SSL_CERT_FILE";
@@ -78,7 +82,10 @@ impl Transport {
             format!("> POST {}{path}\n> {body}", self.address.shown())
         });
         let request = self.request(Method::POST, path).body(body);
-        let request = request.header(CONTENT_TYPE, "application/json");
+        let mut request = request.header(CONTENT_TYPE, "application/json");
+        if let Some((name, value)) = api.header() {
+            request = request.header(name, value);
+        }
         let response = self.within_idle(request.send()).await?;
         self.trace(events, || format!("< {}", response.status()));
         self.recognise(LocalServer::of_headers(response.headers()));
@@ -201,7 +208,7 @@ impl Transport {
         request.headers(self.address.headers())
     }
 
-    /// Awaits one step of an exchange. However that goes wrong, another try may go right.
+    /// Awaits one step of an exchange. Unless a certificate is at fault, another try may go right.
     async fn within_idle<T>(
         &self,
         step: impl Future<Output = reqwest::Result<T>>,
@@ -214,7 +221,10 @@ impl Transport {
             Err(_) => return Err(transient(silence())),
         };
         let (place, cause) = (self.address.shown(), net::root_cause(&error));
-        if !error.is_connect() {
+        if net::is_bad_certificate(&error) {
+            let message = format!("cannot trust {place}: {cause}");
+            return Err(Failure::new(Code::Unreachable, message));
+        } else if !error.is_connect() {
             let message = format!("the connection to {place} broke: {cause}");
             return Err(transient(message));
         }

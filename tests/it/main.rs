@@ -4,6 +4,7 @@
 
 mod rig;
 
+mod apis;
 mod batch;
 mod compaction;
 mod delegate;
@@ -25,5 +26,6 @@ mod shell;
 mod slips;
 mod streams;
 mod terminal;
+mod tls;
 mod toolbox;
 mod web;

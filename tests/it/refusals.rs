@@ -428,6 +428,30 @@ fn a_wait_past_max_wait_fails_at_once_and_ends_a_batch() {
 }
 
 #[test]
+fn an_error_is_not_classified_by_the_input_that_it_quotes() {
+    let rows = [
+        ("quota", "my card said insufficient balance"),
+        ("the key", "log: invalid api key"),
+        ("a rate limit", "rate limit"),
+        ("the window", "the maximum context length is 300 tokens"),
+        ("tools", "this model does not support tools"),
+        ("a filter", "why was it flagged?"),
+        ("a field", "what is the temperature now?"),
+        ("another API", "how do I use /v1/responses here?"),
+    ];
+    each(rows, |task| {
+        let world = World::new();
+        let model = world.model([error(
+            400,
+            &format!("Invalid value for 'content': '{task}'"),
+        )]);
+        let run = world.run(["--temperature", "0", "--format", "json", task]);
+        run.fails_as(3, "bad_request");
+        assert_eq!(model.server.requests().len(), 1);
+    });
+}
+
+#[test]
 fn a_passing_fault_is_announced_and_the_same_request_is_sent_again() {
     let overloaded = json!({"type": "error", "error": {"type": "overloaded_error"}});
     let rows = [

@@ -15,6 +15,9 @@ pub(super) const PASSBACK: [&str; 5] = [
     "server_tool_calls",
 ];
 
+/// Mistral's thoughts, which come and go back as parts of `content`.
+pub(super) const THINKING: &str = "thinking";
+
 pub(super) fn take(chunk: &Value, reply: &mut Assembly) {
     let mut choices = chunk["choices"].as_array().into_iter().flatten();
     // With `n` above 1, the others are separate replies.
@@ -46,7 +49,11 @@ fn take_delta(delta: &Value, whole: bool, reply: &mut Assembly) {
         Value::String(text) => reply.text(text),
         Value::Array(parts) => {
             for part in parts {
-                reply.thought(text_of(&part["thinking"]));
+                let thought = text_of(&part["thinking"]);
+                if !thought.is_empty() {
+                    reply.pass_back(THINKING, &thought.as_str().into());
+                }
+                reply.thought(thought);
                 reply.text(&text_of(part));
             }
         }

@@ -8,12 +8,12 @@ use async_openai::types::chat::{
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::reply::PASSBACK;
-use crate::home::digest;
+use super::reply::{PASSBACK, THINKING};
+use crate::image::Image;
 use crate::message::{Message, Reply, ToolCall};
+use crate::model::names::{short_id, wire_name};
 use crate::model::quirks::Quirk::*;
 use crate::model::wire::Draft;
-use crate::text::{NAME_CHARS, head, is_name_char};
 use crate::tool::ToolSpec;
 
 /// Stands between a result and a user's message, which Mistral does not take side by side.
@@ -32,13 +32,43 @@ pub(super) struct Body<'a> {
 #[derive(Default, Serialize)]
 struct Turn<'a> {
     role: &'static str,
-    content: Option<Cow<'a, str>>,
+    content: Option<Content<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_call_id: Option<Cow<'a, str>>,
     #[serde(flatten)]
     passback: Passback<'a>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tool_calls: Vec<Call<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Content<'a> {
+    Text(Cow<'a, str>),
+    Parts(Vec<Value>),
+}
+
+impl Content<'_> {
+    fn add_text(&mut self, more: &str) {
+        match self {
+            Self::Text(text) if text.is_empty() => text.to_mut().push_str(more),
+            Self::Text(text) => text.to_mut().extend(["\n\n", more]),
+            Self::Parts(parts) => parts.push(text_part(more)),
+        }
+    }
+
+    fn add_image(&mut self, image: &Image) {
+        if let Self::Text(text) = self {
+            *self = Self::Parts(Vec::from_iter((!text.is_empty()).then(|| text_part(text))));
+        }
+        if let Self::Parts(parts) = self {
+            parts.push(json!({"type": "image_url", "image_url": {"url": image.data_url()}}));
+        }
+    }
+}
+
+fn text_part(text: &str) -> Value {
+    json!({"type": "text", "text": text})
 }
 
 type Passback<'a> = std::collections::BTreeMap<&'static str, Cow<'a, Value>>;
@@ -56,7 +86,16 @@ pub(super) fn body(draft: Draft<'_>) -> Body<'_> {
     let parameters = draft.parameters;
     let streams = (parameters.extra_body.get("stream")).is_none_or(|stream| stream == true);
     let stream_options = streams.then(|| json!({"include_usage": true}));
-    let effort = draft.has(ReasoningOff).then_some("none");
+    // An endpoint that asked for Responses and then had none takes tools only without reasoning.
+    let effort = match draft.has(ReasoningOff) || draft.has(UseResponses) {
+        true => Some("none"),
+        false => draft.effort(),
+    };
+    // OpenRouter caches for other makers' models unasked.
+    let is_openrouter =
+        (draft.address.provider).is_some_and(|provider| provider.name == "openrouter");
+    let cache = (is_openrouter && draft.model.contains("anthropic/") && draft.caches())
+        .then(|| json!({"type": "ephemeral"}));
     let limit = match draft.has(MaxCompletionTokens) {
         true => "max_completion_tokens",
         false => "max_tokens",
@@ -72,6 +111,7 @@ pub(super) fn body(draft: Draft<'_>) -> Body<'_> {
             (limit, json!(parameters.max_tokens)),
             ("reasoning_effort", json!(effort)),
             ("response_format", json!(format)),
+            ("cache_control", json!(cache)),
         ]),
         messages: turns(draft),
         tools: tools.map(|spec| tool(draft, spec)).collect(),
@@ -80,53 +120,90 @@ pub(super) fn body(draft: Draft<'_>) -> Body<'_> {
 
 /// One system message at most, then roles that alternate.
 fn turns<'a>(draft: Draft<'a>) -> Vec<Turn<'a>> {
-    let said = |role, text: &'a str| Turn {
-        role,
-        content: Some(text.into()),
-        ..Turn::default()
-    };
-    let mut turns = Vec::with_capacity(draft.request.messages.len() + 1);
+    let messages = draft.request.messages;
+    let mut turns = Vec::with_capacity(messages.len() + 1);
     match draft.request.system {
         "" => {}
         system if draft.has(NoSystemRole) => turns.push(said("user", system)),
         system => turns.push(said("system", system)),
     }
-    for message in draft.request.messages {
-        match (message, turns.last_mut()) {
-            (Message::User(text), Some(last)) if last.role == "user" => {
-                let earlier = last.content.get_or_insert_default();
-                earlier.to_mut().extend(["\n\n", text]);
-            }
-            (Message::User(text), last) => {
-                if last.is_some_and(|last| last.role == "tool") {
-                    turns.push(Turn {
-                        passback: with_reasoning(draft, Passback::new()),
-                        ..said("assistant", BRIDGE)
-                    });
-                }
+    // A result cannot hold an image, so those of one reply follow its last result.
+    let mut waiting = Vec::new();
+    for (at, message) in messages.iter().enumerate() {
+        match message {
+            Message::User(text)
+                if turns
+                    .last()
+                    .is_none_or(|last| !["user", "tool"].contains(&last.role)) =>
+            {
                 turns.push(said("user", text));
             }
-            (Message::Images(_), _) => {}
-            (Message::Assistant(reply), _) => turns.push(assistant(draft, reply)),
-            (Message::Tool(result), _) => turns.push(Turn {
-                tool_call_id: Some(id(draft, &result.id)),
-                ..said("tool", &result.output)
-            }),
+            Message::User(text) => user_content(draft, &mut turns).add_text(text),
+            Message::Images(images) => {
+                for image in images {
+                    user_content(draft, &mut turns).add_image(image);
+                }
+            }
+            Message::Assistant(reply) => turns.push(assistant(draft, reply)),
+            Message::Tool(result) => {
+                turns.push(Turn {
+                    tool_call_id: Some(id(draft, &result.id)),
+                    ..said("tool", &result.output)
+                });
+                waiting.extend(&result.images);
+            }
+        }
+        if !matches!(messages.get(at + 1), Some(Message::Tool(_))) {
+            for image in waiting.drain(..) {
+                let content = user_content(draft, &mut turns);
+                content.add_text(&format!("The image {}, from those results:", image.name));
+                content.add_image(image);
+            }
         }
     }
     turns
 }
 
+fn said<'a>(role: &'static str, text: &'a str) -> Turn<'a> {
+    Turn {
+        role,
+        content: Some(Content::Text(text.into())),
+        ..Turn::default()
+    }
+}
+
+/// The content of the user's turn at the end of `turns`, which is opened if there is none.
+fn user_content<'a, 't>(draft: Draft, turns: &'t mut Vec<Turn<'a>>) -> &'t mut Content<'a> {
+    let role = turns.last().map(|last| last.role);
+    if role == Some("tool") {
+        turns.push(Turn {
+            passback: with_reasoning(draft, Passback::new()),
+            ..said("assistant", BRIDGE)
+        });
+    }
+    if role != Some("user") {
+        turns.push(said("user", ""));
+    }
+    let last = turns.len() - 1;
+    turns[last].content.get_or_insert(Content::Text("".into()))
+}
+
 fn assistant<'a>(draft: Draft, reply: &'a Reply) -> Turn<'a> {
     let passback = with_reasoning(draft, passback(draft, &reply.passback));
-    let tagged = reply.passback.get("content").and_then(Value::as_str);
+    let kept = |name| reply.passback.get(name).and_then(Value::as_str);
+    let text = Some(kept("content").unwrap_or(&reply.text)).filter(|text| !text.trim().is_empty());
     // DeepSeek rejects null beside reasoning, and Claude rejects "".
     let empty = passback.contains_key("reasoning_content") != draft.has(OtherEmptyContent);
     Turn {
         role: "assistant",
-        content: match tagged.unwrap_or(&reply.text) {
-            text if text.trim().is_empty() => empty.then_some("".into()),
-            text => Some(text.into()),
+        content: match kept(THINKING).filter(|_| !draft.has(Without(THINKING))) {
+            Some(thought) => {
+                let thought = json!({"type": "thinking", "thinking": [text_part(thought)]});
+                Some(Content::Parts(
+                    [thought].into_iter().chain(text.map(text_part)).collect(),
+                ))
+            }
+            None => (text.or(empty.then_some(""))).map(|text| Content::Text(text.into())),
         },
         tool_call_id: None,
         passback,
@@ -153,11 +230,7 @@ fn with_reasoning<'a>(draft: Draft, mut passback: Passback<'a>) -> Passback<'a> 
 }
 
 fn call<'a>(draft: Draft, call: &'a ToolCall) -> Call<'a> {
-    // A model can invent a name that the endpoint then rejects in the history.
-    let name = match call.name.as_str() {
-        "" => "unnamed".to_owned(),
-        name => head(name, NAME_CHARS).replace(|c| !is_name_char(c), "_"),
-    };
+    let name = wire_name(&call.name).into_owned();
     let arguments = call.arguments.to_string();
     Call {
         id: id(draft, &call.id),
@@ -169,46 +242,17 @@ fn call<'a>(draft: Draft, call: &'a ToolCall) -> Call<'a> {
 
 fn id<'a>(draft: Draft, id: &'a str) -> Cow<'a, str> {
     match draft.has(ShortIds) {
-        true => digest(id.as_bytes()).chars().take(9).collect(),
+        true => short_id(id).into(),
         false => id.into(),
     }
 }
 
 fn tool(draft: Draft, spec: &ToolSpec) -> ChatCompletionTools {
-    let mut parameters = spec.parameters.clone();
-    if draft.has(PlainSchemas) {
-        make_plain(&mut parameters);
-    }
     let function = FunctionObject {
-        name: spec.name.clone(),
+        name: wire_name(&spec.name).into_owned(),
         description: Some(spec.description.clone()),
-        parameters: Some(parameters),
+        parameters: Some(draft.schema_of(spec)),
         strict: None,
     };
     ChatCompletionTools::Function(ChatCompletionTool { function })
-}
-
-/// Keeps the keywords that every endpoint knows. Calls are still checked against the full schema.
-fn make_plain(schema: &mut Value) {
-    #[rustfmt::skip]
-    const PLAIN: [&str; 7] = ["type", "description", "enum", "properties", "required", "items", "anyOf"];
-    let Value::Object(keywords) = schema else {
-        return;
-    };
-    keywords.retain(|name, _| PLAIN.contains(&name.as_str()));
-    for (name, value) in keywords {
-        match (name.as_str(), value) {
-            ("properties", Value::Object(properties)) => {
-                properties.values_mut().for_each(make_plain)
-            }
-            ("anyOf", Value::Array(choices)) => choices.iter_mut().for_each(make_plain),
-            ("items", items) => make_plain(items),
-            ("type", kinds @ Value::Array(_)) => {
-                let mut named = kinds.as_array().into_iter().flatten();
-                let first = named.find(|kind| *kind != "null");
-                *kinds = first.cloned().unwrap_or(json!("string"));
-            }
-            _ => {}
-        }
-    }
 }

@@ -26,8 +26,11 @@ mod probe;
 mod process;
 mod script;
 mod terminal;
+mod wire;
 mod world;
 
 pub use serde_json::{Value, json};
 
-pub use self::{check::*, http::*, model::*, process::*, script::*, terminal::*, world::*};
+pub use self::{
+    check::*, http::*, model::*, process::*, script::*, terminal::*, wire::*, world::*,
+};

@@ -24,6 +24,7 @@ fn it_names_each_source_and_tries_everything() {
     for check in ["storage", "endpoint", "tool calling", "MCP server p"] {
         report.has(&format!("ok    {check}"));
     }
+    row(&report, "ok    API").has("chat, since --extra-body");
     report.lacks(KEY).lacks("private");
     world.no_orphans();
     assert!(!world.home.join("sessions").exists());
@@ -46,4 +47,34 @@ fn it_tells_a_model_that_calls_no_tools_from_no_model() {
     world.model([say("OK")]);
     let report = world.run(["doctor"]).exits(3).out;
     row(&report, "FAIL  tool calling").has("--protocol json");
+}
+
+#[test]
+fn it_reports_as_json_and_notices_a_full_disk() {
+    use std::os::unix::process::CommandExt;
+
+    use rustix::process::{Resource, Rlimit, setrlimit};
+
+    let world = World::new();
+    let sum = call("calculator", json!({"expression": "1234*5678"}));
+    world.model([say("OK"), sum, say("7006652")]);
+    let mut command = world.command(["doctor", "--format", "json"]);
+    // As on a full disk, a file can be made but takes no bytes.
+    let (current, maximum) = (Some(0), Some(0));
+    // SAFETY: the closure makes one system call and allocates nothing.
+    unsafe {
+        command.pre_exec(move || Ok(setrlimit(Resource::Fsize, Rlimit { current, maximum })?))
+    };
+    let report = Running::start(&mut command).finish().exits(1).json();
+    assert_eq!(report["error"]["code"], "storage");
+    let checks = &report["checks"];
+    assert_eq!(
+        [&checks[0]["name"], &checks[1]["name"]],
+        ["storage", "endpoint"]
+    );
+    assert_eq!([&checks[0]["passed"], &checks[1]["passed"]], [false, true]);
+    report["settings"]
+        .to_string()
+        .has("OPENAI_API_KEY")
+        .lacks(KEY);
 }

@@ -1,5 +1,7 @@
 //! What every HTTP client of the program has in common.
 
+mod tls;
+
 use std::error::Error;
 
 use reqwest::ClientBuilder;
@@ -27,6 +29,8 @@ pub(crate) fn client_for(url: &Url) -> ClientBuilder {
     if url.scheme() == "http" && (is_loopback(url) || !proxy_needs_tls()) {
         // Loading the system's roots takes as long as the rest of start-up, and they may be absent.
         builder = builder.tls_certs_only([]);
+    } else if let Some(config) = &*tls::NAMED_CERTIFICATES {
+        builder = builder.tls_backend_preconfigured(config.clone());
     }
     builder
 }
@@ -48,10 +52,23 @@ fn proxy_needs_tls() -> bool {
         .any(|proxy| proxy.starts_with("https:"))
 }
 
-/// The innermost cause of `error`: "Connection refused" and not "error sending request".
+/// The innermost cause of `error`: "Connection refused" and not "error sending request". For a
+/// certificate that is not trusted, it says what to do.
 pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source())
-        .last()
-        .unwrap_or(error)
-        .to_string()
+    let causes = std::iter::successors(Some(error), |&error| error.source());
+    let cause = causes.last().unwrap_or(error).to_string();
+    let untrusted = ["UnknownIssuer", "BadSignature", tls::AUTHORITY_AS_SERVER];
+    if cause.starts_with(BAD_CERTIFICATE) && untrusted.iter().any(|why| cause.contains(why)) {
+        return format!(
+            "{BAD_CERTIFICATE}: no trusted authority signed it; if you trust it, put it or its authority's in a file named by SSL_CERT_FILE"
+        );
+    }
+    cause
+}
+
+/// How rustls begins such an error. Its type is hidden inside layers of `io::Error`.
+const BAD_CERTIFICATE: &str = "invalid peer certificate";
+
+pub(crate) fn is_bad_certificate(error: &(dyn Error + 'static)) -> bool {
+    root_cause(error).starts_with(BAD_CERTIFICATE)
 }
