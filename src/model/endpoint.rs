@@ -191,3 +191,48 @@ fn explain(error: &ApiError, draft: Draft) -> Failure {
     }
     failure
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_schema_goes_out_in_its_own_order_and_only_its_refusal_calls_for_text() {
+        let schema = json!({"properties": {"z": {}, "a": {}}, "type": "object"});
+        let endpoint = Endpoint::new("http://127.0.0.1/v1", "", "m").unwrap();
+        let draft = Draft {
+            address: &endpoint.transport.address,
+            model: "m",
+            parameters: &endpoint.parameters,
+            quirks: &Default::default(),
+            request: Request {
+                system: "",
+                messages: &[],
+                tools: &[],
+                schema: Some(&schema),
+            },
+        };
+        for (api, place) in [
+            (ApiChoice::Chat, "/response_format/json_schema/schema"),
+            (ApiChoice::Responses, "/text/format/schema"),
+            (ApiChoice::Messages, "/output_config/format/schema"),
+        ] {
+            let body = endpoint.clone().api(api).route().api.encode(draft).unwrap();
+            let body: serde_json::Value = serde_json::from_str(&body).unwrap();
+            assert_eq!(body.pointer(place).unwrap().to_string(), schema.to_string());
+        }
+        for (status, words, falls_back) in [
+            (400, "This response_format type is unavailable now", true),
+            (500, "Failed to parse grammar", true),
+            (500, "Server error", false),
+            (404, "no such model", false),
+            (429, "Rate limit reached", false),
+        ] {
+            let error = ApiError::of_response(status, &Default::default(), words);
+            let remedy = explain(&error, draft).remedy;
+            assert_eq!(remedy == Some(Remedy::TextProtocol), falls_back, "{words}");
+        }
+    }
+}

@@ -223,7 +223,9 @@ impl ApiError {
     }
 
     pub fn blames_images(&self) -> bool {
-        self.is_bad_request() && (self.says(NO_IMAGES) || self.says(&["image"]))
+        // Images are most of a body's bytes but few of its tokens, so compaction would not cure a 413.
+        self.status() == 413
+            || (self.is_bad_request() && (self.says(NO_IMAGES) || self.says(&["image"])))
     }
 
     pub fn refuses_all_images(&self) -> bool {

@@ -39,7 +39,7 @@ const SIGNS: &[(Quirk, &[&[&str]])] = &[
     (ReasoningOff, &[&["reasoning_effort"], &["none"], &["tools"]]),
     (MinimalEffort, &[&["effort", "'none'"], &["minimal"]]),
     (LowEffort, &[&["effort", "thinking", "reasoning"], &["none", "minimal", "disabled"]]),
-    (ThinkingBudget, &[&["adaptive", "effort", "output_config"]]),
+    (ThinkingBudget, &[&["adaptive", "effort"]]),
     (NoEffort, &[&["effort", "support thinking", "support reasoning", "thinking.type"]]),
     (Without("reasoning.summary"), &[&["reasoning.summary", "reasoning summar"]]),
     (Without("include"), &[&["include'", "include\"", "include`", "encrypted"], UNKNOWN]),

@@ -416,6 +416,7 @@ fn where_images_are_refused_a_tools_is_named_and_the_users_fails() {
         ("OpenRouter", (error(404, "No endpoints found that support image input"), 1)),
         ("llama.cpp", (error(500, "image input is not supported - hint: provide the mmproj"), 1)),
         ("only this image", (error(400, "Could not process image"), 2)),
+        ("too many bytes", (error(413, "Request exceeds the maximum size"), 2)),
         ("no reason", (error(422, "invalid type: sequence, expected a string"), 2)),
     ];
     each(rows, |(refusal, refusals)| {
