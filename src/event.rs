@@ -34,12 +34,21 @@ pub enum Event {
         /// Its context window in tokens, if known. The length of results depends on it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         window: Option<u64>,
+        /// The task before it never got an answer, and the model is told that it is over.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        after_stop: bool,
+        /// What the command line needs in order to go on with the task later. It holds no key.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        options: Option<Value>,
     },
     /// The last task, which was stopped, goes on.
     #[non_exhaustive]
     Resume {
         /// The model's name.
         model: String,
+        /// What becomes of the calls that waited for approval, if any did.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        decision: Option<Decision>,
     },
     /// A request is about to go to the model.
     Request,
@@ -83,6 +92,18 @@ pub enum Event {
         #[serde(flatten)]
         result: ToolResult,
         /// How long the tool took.
+        seconds: f64,
+    },
+    /// An answer was put to one of the user's checks.
+    #[non_exhaustive]
+    Check {
+        /// The expected file, or the command.
+        name: String,
+        /// If not, the model is told the output and goes on.
+        passed: bool,
+        /// What the command printed, or what is wrong with the file.
+        output: String,
+        /// How long the check took.
         seconds: f64,
     },
     /// A request failed and will be sent again.
@@ -146,6 +167,17 @@ impl Event {
     }
 }
 
+/// A person's answer to the calls that a paused task waits on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Decision {
+    /// Run them, once.
+    Approve,
+    /// Do not run them. The model is told this reason, which may be empty.
+    Reject(String),
+}
+
 /// How a history was shortened.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -180,10 +212,17 @@ pub struct Outcome {
     pub steps: u32,
     /// Tokens, those of delegates and summaries included.
     pub usage: Usage,
+    /// What they cost in US dollars, or `None` if the price of any is unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
     /// Time from start to end.
     pub seconds: f64,
-    /// The files that the file tools wrote, relative to the working folder.
+    /// The files that the file tools wrote, and expected ones that were written in any way,
+    /// relative to the working folder.
     pub files: Vec<String>,
+    /// The calls that a paused task waits to have approved.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pending: Vec<ToolCall>,
 }
 
 impl Outcome {

@@ -45,6 +45,8 @@ pub enum Code {
     MaxSteps,
     /// The limit on tokens was reached.
     MaxTotalTokens,
+    /// The limit on cost was reached.
+    MaxCost,
     /// The limit on time was reached.
     Timeout,
     /// The model kept making one call with one result.
@@ -53,6 +55,10 @@ pub enum Code {
     Length,
     /// A call needed approval and nobody could be asked.
     NeedsApproval,
+    /// The model said that the task cannot be done.
+    GaveUp,
+    /// An expected file is missing or a check fails, even after the model was told.
+    CheckFailed,
     /// A signal, a closed pipe or the caller ended the run.
     Interrupted,
     /// The session or the output could not be read or written.
@@ -147,8 +153,9 @@ impl Failure {
             Usage | Settings | McpStart | SessionBusy => 2,
             Auth | Quota | RateLimit | Unreachable | Endpoint | BadRequest | ContextOverflow
             | Refusal | BadReply | Schema => 3,
-            MaxSteps | MaxTotalTokens | Timeout | Repetition | Length => 4,
+            MaxSteps | MaxTotalTokens | MaxCost | Timeout | Repetition | Length => 4,
             NeedsApproval => 5,
+            GaveUp | CheckFailed => 6,
             Interrupted => self.signal.unwrap_or(2).saturating_add(128),
         }
     }
@@ -158,6 +165,7 @@ impl Failure {
         match self.exit_status() {
             4 => "limit",
             5 => "needs_approval",
+            6 => "failed",
             128.. => "interrupted",
             _ => "error",
         }

@@ -34,7 +34,7 @@ pub use self::agent::history::History;
 pub use self::agent::run::Task;
 #[doc(hidden)]
 pub use self::cli::dispatch::main;
-pub use self::event::{Compaction, Event, Events, Outcome};
+pub use self::event::{Compaction, Decision, Event, Events, Outcome};
 pub use self::failure::{Code, Failure};
 pub use self::image::Image;
 pub use self::message::{Message, Reply, ToolCall, ToolResult, Usage};

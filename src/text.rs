@@ -32,6 +32,19 @@ pub(crate) fn brief(text: &str, chars: usize) -> String {
     line
 }
 
+/// `text` in about `chars` characters: its start and its end, where a command's verdict usually is.
+pub(crate) fn ends(text: &str, chars: usize) -> String {
+    let extra = text.chars().count().saturating_sub(chars);
+    if extra == 0 {
+        return text.to_owned();
+    }
+    let end = &text[head(text, chars / 2 + extra).len()..];
+    format!(
+        "{}\n[{extra} characters left out]\n{end}",
+        head(text, chars / 2)
+    )
+}
+
 /// The `parts` that are not empty, with a blank line between them.
 pub(crate) fn paragraphs(parts: &[&str]) -> String {
     let parts = parts.iter().copied().filter(|part| !part.is_empty());

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use super::price::{Price, dollars};
 use crate::failure::{Code, Failure};
 use crate::lock::lock;
-use crate::message::Usage;
+use crate::message::{ToolCall, Usage};
 use crate::text::counted;
 use crate::tool::Context;
 
@@ -14,6 +15,7 @@ use crate::tool::Context;
 pub(crate) struct Limits {
     pub max_steps: u32,
     pub max_total_tokens: Option<u64>,
+    pub max_cost: Option<f64>,
     pub timeout: Option<Duration>,
     pub tool_timeout: Duration,
 }
@@ -23,6 +25,7 @@ impl Default for Limits {
         Self {
             max_steps: 50,
             max_total_tokens: None,
+            max_cost: None,
             timeout: None,
             tool_timeout: Context::TIMEOUT,
         }
@@ -40,6 +43,18 @@ pub(super) struct Spent {
     pub usage: Usage,
     /// Tools that were called with nobody there to approve them.
     pub unapproved: BTreeSet<String>,
+    /// The calls for which the task has paused.
+    pub pending: Vec<ToolCall>,
+    /// Of the requests that have a price.
+    cost: Option<f64>,
+    has_unpriced: bool,
+}
+
+impl Spent {
+    /// A part of the cost would pass for the whole, so one unknown price makes it unknown.
+    pub fn cost(&self) -> Option<f64> {
+        self.cost.filter(|_| !self.has_unpriced)
+    }
 }
 
 impl Budget {
@@ -50,34 +65,58 @@ impl Budget {
         }
     }
 
-    pub fn spend(&self, steps: u32, usage: Usage) {
+    /// Charges one request, and gives its usage back with its cost.
+    pub fn spend(&self, steps: u32, mut usage: Usage, price: &Price) -> Usage {
+        usage.cost_usd = price.of(usage);
         let mut spent = lock(&self.spent);
         spent.steps += steps;
         spent.usage += usage;
+        match usage.cost_usd {
+            Some(cost) => *spent.cost.get_or_insert_default() += cost,
+            None => spent.has_unpriced = true,
+        }
+        usage
     }
 
-    /// Whether another request may be sent.
-    pub fn check(&self) -> Result<(), Failure> {
-        let Spent { steps, usage, .. } = *lock(&self.spent);
-        if steps >= self.limits.max_steps {
-            let message = format!(
-                "no answer after {}; raise --max-steps",
-                counted(steps, "step")
-            );
-            return Err(Failure::new(Code::MaxSteps, message));
+    pub fn check_steps(&self) -> Result<(), Failure> {
+        let steps = lock(&self.spent).steps;
+        if steps < self.limits.max_steps {
+            return Ok(());
         }
-        if self
-            .limits
-            .max_total_tokens
-            .is_some_and(|most| usage.total() >= most)
+        let steps = counted(steps, "step");
+        let message = format!("no answer after {steps}; raise --max-steps");
+        Err(Failure::new(Code::MaxSteps, message))
+    }
+
+    /// Whether there is enough left for the input of another request. Its reply cannot be foreseen.
+    pub fn check_input(&self, input_tokens: u64, price: &Price) -> Result<(), Failure> {
+        let Spent { usage, cost, .. } = *lock(&self.spent);
+        let (limits, tokens) = (self.limits, usage.total());
+        if (limits.max_total_tokens).is_some_and(|most| tokens.saturating_add(input_tokens) > most)
         {
             let message = format!(
-                "no answer after {}; raise --max-total-tokens",
-                counted(usage.total(), "token")
+                "no answer after {}, and the next request takes about {input_tokens}; raise --max-total-tokens",
+                counted(tokens, "token")
             );
             return Err(Failure::new(Code::MaxTotalTokens, message));
         }
-        Ok(())
+        let Some(most) = limits.max_cost else {
+            return Ok(());
+        };
+        let next = price.of(Usage {
+            input_tokens,
+            ..Usage::default()
+        });
+        let (cost, next) = (cost.unwrap_or_default(), next.unwrap_or_default());
+        if cost + next <= most {
+            return Ok(());
+        }
+        let message = format!(
+            "no answer after {}, and the next request costs about {}; raise --max-cost",
+            dollars(cost),
+            dollars(next)
+        );
+        Err(Failure::new(Code::MaxCost, message))
     }
 
     /// An answer given after such a call is not a success.

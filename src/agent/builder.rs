@@ -13,10 +13,12 @@ use crate::failure::Failure;
 use crate::home::Home;
 use crate::mcp::{self, ServerConfig, Servers};
 use crate::model::Model;
+use crate::model::provider::PROVIDERS;
 use crate::permission::paths::Folder;
 use crate::permission::{Approvals, Approver, patterns};
 use crate::process::Environment;
-use crate::tool::Tool;
+use crate::tool::shell::Shell;
+use crate::tool::{Tool, give_up};
 
 /// Collects the parts of an [`Agent`]. Nothing is checked or started until [`build`](Self::build).
 #[must_use]
@@ -44,7 +46,11 @@ impl Agent {
 }
 
 impl From<Agent> for AgentBuilder {
-    fn from(agent: Agent) -> Self {
+    fn from(mut agent: Agent) -> Self {
+        agent.checks.retries = 2;
+        let keys = PROVIDERS
+            .iter()
+            .map(|provider| provider.key_variable.to_owned());
         Self {
             agent,
             built_in: false,
@@ -55,7 +61,7 @@ impl From<Agent> for AgentBuilder {
             mcp_configs: Vec::new(),
             mcp: mcp::Options {
                 folder: ".".into(),
-                environment: Environment::default(),
+                environment: Environment::without(keys.collect(), Vec::new()),
                 timeout: Duration::from_secs(60),
                 cache: None,
                 events: Events::default(),
@@ -133,6 +139,18 @@ impl AgentBuilder {
         self
     }
 
+    /// Fails any task that does not write `file`, after telling the model so twice.
+    pub fn expect(mut self, file: impl Into<String>) -> Self {
+        self.agent.checks.files.push(file.into());
+        self
+    }
+
+    /// Fails any task unless the shell `command`, given the answer on its standard input, succeeds.
+    pub fn check(mut self, command: impl Into<String>) -> Self {
+        self.agent.checks.commands.push(command.into());
+        self
+    }
+
     /// Checks the parts, and starts the MCP servers.
     pub async fn build(self) -> Result<Agent, Failure> {
         self.start().await.map_err(Failure::settings)
@@ -143,6 +161,12 @@ impl AgentBuilder {
         let toolbox = &mut agent.toolbox;
         toolbox.policy.allow.extend(patterns(&self.allow)?);
         toolbox.policy.deny.extend(patterns(&self.deny)?);
+        let mut allowed = toolbox.policy.allow.iter();
+        agent.may_give_up = self.built_in || allowed.any(|glob| glob.as_str() == give_up::NAME);
+        agent.folder.clone_from(&mcp.folder);
+        if !agent.checks.commands.is_empty() {
+            agent.checks.shell = Some(Arc::new(Shell::new(&mcp.folder, mcp.environment.clone())));
+        }
         for host in &self.allow_host {
             agent.hosts.allow(host).context("--allow-host")?;
         }

@@ -1,41 +1,91 @@
 //! Running the calls of one reply.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::{StreamExt, stream};
 
 use super::budget::Budget;
 use super::run::Run;
-use crate::event::Event;
-use crate::failure::Failure;
+use crate::event::{Decision, Event};
+use crate::failure::{Code, Failure};
 use crate::lock::lock;
 use crate::message::{ToolCall, ToolResult};
-use crate::tool::Context;
-use crate::tool::toolbox::{NotRun, Prepared, side_by_side};
+use crate::prompt;
+use crate::tool::toolbox::{NotRun, Prepared, Toolbox, find, side_by_side};
+use crate::tool::{Context, Tool, give_up};
 
 const MOST_AT_ONCE: usize = 32;
 
+/// How the calls of a reply ended.
+pub(super) enum Calls {
+    /// Each has its result.
+    Done,
+    /// One was `give_up`, with this reason. Those after it did not run.
+    GaveUp(String),
+    /// One waits for approval. It and those after it are still to run.
+    Paused,
+}
+
 impl Run<'_> {
-    /// Gives every call a result. It fails only on a halt, or if the model goes in circles.
-    pub(super) async fn run_calls(&mut self, calls: &[ToolCall]) -> Result<(), Failure> {
-        let (toolbox, tools) = (&self.agent.toolbox, &self.offer().callable);
-        let (context, budget) = (&self.context(), &self.budget.clone());
+    /// It fails only on a halt, or if the model goes in circles.
+    pub(super) async fn run_calls(&mut self, calls: &[ToolCall]) -> Result<Calls, Failure> {
+        let (toolbox, offer) = (&self.agent.toolbox, self.offer());
+        let (tools, context, budget) = (&offer.callable, &self.context(), &self.budget.clone());
         for together in side_by_side(tools, calls) {
-            let run = |call| async move {
-                let prepared = toolbox.prepare(tools, call).await;
-                Ok((call, run_call(call, prepared, context, budget).await?))
-            };
-            let running: Vec<_> = together.iter().map(run).collect();
+            let mut running = Vec::new();
+            for call in together {
+                let prepared = self.prepare(tools, call).await;
+                if toolbox.pauses && matches!(prepared, Err(NotRun::NobodyToAsk)) {
+                    let from_here = calls.iter().skip_while(|earlier| *earlier != call);
+                    lock(&budget.spent).pending = waiting(toolbox, tools, from_here);
+                    return Ok(Calls::Paused);
+                }
+                running.push(run_call(
+                    call,
+                    prepared,
+                    context,
+                    budget,
+                    offer.has_give_up(),
+                ));
+            }
             let mut running = stream::iter(running).buffer_unordered(MOST_AT_ONCE);
             while let Some(ended) = running.next().await {
-                let (call, (mut result, seconds)) = ended?;
+                let (call, mut result, seconds) = ended?;
+                // A delegate has paused, so the call that began it is not over.
+                if !lock(&budget.spent).pending.is_empty() {
+                    return Ok(Calls::Paused);
+                }
                 let long_results = &self.history.long_results;
                 long_results.shorten(&mut result, context.page_chars);
                 self.repetition.observe(call, &mut result);
                 self.record(&Event::ToolResult { result, seconds });
+                if find(tools, &call.name).is_some_and(|tool| tool.spec().gives_up) {
+                    return Ok(Calls::GaveUp(give_up::reason(&call.arguments)));
+                }
             }
         }
-        self.repetition.end_step()
+        self.repetition.end_step().map(|()| Calls::Done)
+    }
+
+    async fn prepare(&self, tools: &[Arc<dyn Tool>], call: &ToolCall) -> Result<Prepared, NotRun> {
+        let toolbox = &self.agent.toolbox;
+        match self.history.decision_on(call) {
+            Some(Decision::Approve) => toolbox.validate(tools, call),
+            Some(Decision::Reject(reason)) => Err(NotRun::Declined(reason.clone())),
+            None if self.is_guided() && self.history.progress.is_repeat(call) => {
+                Err(NotRun::Repeated)
+            }
+            None => toolbox.prepare(tools, call).await,
+        }
+    }
+
+    pub(super) fn paused(&self) -> Failure {
+        let mut message = "the task waits for approval to run:".to_owned();
+        for call in &lock(&self.budget.spent).pending {
+            message += &format!("\n  {} {}", call.name, call.arguments);
+        }
+        Failure::new(Code::NeedsApproval, message)
     }
 
     fn context(&self) -> Context {
@@ -49,13 +99,27 @@ impl Run<'_> {
     }
 }
 
-/// The result of a call, and the seconds that it took.
-async fn run_call(
-    call: &ToolCall,
+/// Those of `calls` that need approval.
+fn waiting<'a>(
+    toolbox: &Toolbox,
+    tools: &[Arc<dyn Tool>],
+    calls: impl Iterator<Item = &'a ToolCall>,
+) -> Vec<ToolCall> {
+    let waits = |call: &&ToolCall| {
+        let prepared = toolbox.validate(tools, call);
+        prepared.is_ok_and(|prepared| toolbox.needs_approval(&prepared))
+    };
+    calls.filter(waits).cloned().collect()
+}
+
+/// The call with its result, and the seconds that it took.
+async fn run_call<'a>(
+    call: &'a ToolCall,
     prepared: Result<Prepared, NotRun>,
     context: &Context,
     budget: &Budget,
-) -> Result<(ToolResult, f64), Failure> {
+    may_give_up: bool,
+) -> Result<(&'a ToolCall, ToolResult, f64), Failure> {
     context.events.emit(&Event::ToolCall(call.clone()));
     // A signal that has arrived by now must be seen before anything is changed.
     tokio::task::yield_now().await;
@@ -63,10 +127,13 @@ async fn run_call(
     if let Err(NotRun::NobodyToAsk) = prepared {
         lock(&budget.spent).unapproved.insert(call.name.clone());
     }
-    let began = Instant::now();
-    let result = match prepared {
+    let (began, runs) = (Instant::now(), prepared.is_ok());
+    let mut result = match prepared {
         Ok(prepared) => prepared.run(call, context).await,
         Err(reason) => reason.result(call),
     };
-    Ok((result, began.elapsed().as_secs_f64()))
+    if runs && result.is_error && may_give_up {
+        result.output += prompt::OR_GIVE_UP;
+    }
+    Ok((call, result, began.elapsed().as_secs_f64()))
 }

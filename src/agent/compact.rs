@@ -8,7 +8,7 @@ use super::request::Prompt;
 use super::run::Run;
 use crate::event::{Compaction, Event};
 use crate::failure::{Code, Failure};
-use crate::message::{Message, Usage};
+use crate::message::{Message, Reply, Usage};
 use crate::model::Request;
 use crate::prompt;
 use crate::text::{head, tokens};
@@ -33,8 +33,7 @@ impl Run<'_> {
         if fixed <= hard {
             let room = soft.saturating_sub(fixed).max((hard - fixed) / 2);
             if self.request_tokens(prompt) > fixed + room {
-                self.compact_to(room).await;
-                self.budget.check()?;
+                self.compact_to(room).await?;
             }
         }
         if self.request_tokens(prompt) <= hard {
@@ -50,20 +49,26 @@ impl Run<'_> {
     }
 
     /// Brings everything but the task well within `room` tokens: the older steps become a summary,
-    /// and the results of the latest are cut if they must be.
-    async fn compact_to(&mut self, room: u64) {
+    /// and the results of the latest are cut if they must be. If this fails, nothing has changed.
+    async fn compact_to(&mut self, room: u64) -> Result<(), Failure> {
         let began = Instant::now();
         let (messages, task) = (self.history.messages(), self.history.task_range());
         let (replaced, result_chars) = plan(messages, &task, room);
         let mut compaction = Compaction::default();
         if (0..replaced).any(|at| !task.contains(&at)) {
             let (older, limit) = (&messages[..replaced], room / 6);
-            let summary = self.summarise(older, limit).await.unwrap_or_else(|cause| {
-                self.events.warn(format!(
-                    "could not summarise, so the oldest results are dropped: {cause}"
-                ));
-                (without_results(older, limit), Usage::default())
-            });
+            let summary = match self.summarise(older, limit).await {
+                Ok(summary) => summary,
+                // The endpoint is there but will not summarise this, however often it is asked.
+                Err(cause) if is_lasting(&cause) => {
+                    self.events.warn(format!(
+                        "could not summarise, so the oldest results are dropped: {cause}"
+                    ));
+                    (without_results(older, limit), Usage::default())
+                }
+                // An outage or a limit. The task can be resumed with its history whole.
+                Err(failure) => return Err(failure),
+            };
             compaction = self.replacing(replaced, summary, limit);
         }
         self.record(&Event::Compaction(Compaction {
@@ -71,6 +76,7 @@ impl Run<'_> {
             seconds: began.elapsed().as_secs_f64(),
             ..compaction
         }));
+        Ok(())
     }
 
     /// Summarises all but the last message, near the window or not. A failure changes nothing.
@@ -91,7 +97,28 @@ impl Run<'_> {
     async fn summarise(&self, older: &[Message], limit: u64) -> Result<(String, Usage), Failure> {
         let room = self.window().soft_limit().unwrap_or(u64::MAX) / 4 * 3;
         let lines = older.iter().map(prompt::transcript_line).collect();
-        let text = prompt::summarise(&within(lines, room));
+        let transcript = within(lines, room);
+        let (mut words, mut spent) = ((limit * 2 / 3).clamp(30, 1500), Usage::default());
+        loop {
+            let (reply, usage) = self.ask_for(prompt::summarise(&transcript, words)).await?;
+            let is_first = spent == Usage::default();
+            spent += usage;
+            spent.cost_usd = usage.cost_usd.map(|cost| cost + spent.cost_usd.unwrap_or_default());
+            if reply.text.trim().is_empty() {
+                return Err(Failure::new(Code::BadReply, "the summary was empty"));
+            } else if !reply.cut {
+                return Ok((within(vec![reply.text], limit), spent));
+            } else if !is_first {
+                let message = "the summary of the earlier steps was cut at the limit on its length; raise --max-tokens";
+                return Err(Failure::new(Code::Length, message));
+            }
+            // What was cut off is the latest part, which matters most. A shorter one may fit.
+            words = (words.min(tokens(&reply.text)) / 2).max(20);
+        }
+    }
+
+    async fn ask_for(&self, text: String) -> Result<(Reply, Usage), Failure> {
+        self.check_budget(tokens(&text))?;
         let estimate = Usage {
             input_tokens: tokens(&text),
             estimated: true,
@@ -107,11 +134,8 @@ impl Run<'_> {
         let events = self.events.without_text();
         let reply = self.agent.model.reply(request, &events).await?;
         let usage = reply.usage.unwrap_or(estimate);
-        self.budget.spend(0, usage);
-        match reply.text.trim() {
-            "" => Err(Failure::new(Code::BadReply, "the summary was empty")),
-            _ => Ok((within(vec![reply.text], limit), usage)),
-        }
+        let usage = self.budget.spend(0, usage, &self.agent.model.price);
+        Ok((reply, usage))
     }
 
     /// The compaction that puts `summary` in place of the first `replaced` messages.
@@ -125,6 +149,14 @@ impl Run<'_> {
             ..Compaction::default()
         }
     }
+}
+
+fn is_lasting(failure: &Failure) -> bool {
+    use Code::*;
+    matches!(
+        failure.code,
+        BadRequest | ContextOverflow | Refusal | BadReply
+    )
 }
 
 /// What is kept of `older` when there is no summary.

@@ -1,17 +1,19 @@
 //! What an agent is made of. All of it is shared by the tasks that the agent runs.
 
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
 
 use super::budget::Limits;
+use super::checks::Checks;
+use super::price::Price;
 use super::schema::Schema;
 use super::window::ContextWindow;
-use crate::lock::lock;
 use crate::mcp::Servers;
 use crate::model::Model;
 use crate::permission::Policy;
 use crate::permission::hosts::Hosts;
-use crate::protocol::choice::ProtocolChoice;
+use crate::protocol::choice::ProtocolState;
 use crate::tool::Tool;
 use crate::tool::toolbox::Toolbox;
 
@@ -27,6 +29,11 @@ pub struct Agent {
     pub(crate) hosts: Hosts,
     pub(crate) limits: Limits,
     pub(crate) schema: Option<Arc<Schema>>,
+    pub(crate) checks: Checks,
+    /// Whether the model is offered `give_up`.
+    pub(crate) may_give_up: bool,
+    /// The working folder.
+    pub(crate) folder: PathBuf,
     /// The agents that it can delegate to.
     pub(crate) profiles: Arc<[Profile]>,
 }
@@ -46,6 +53,9 @@ impl Agent {
             hosts: Hosts::default(),
             limits: Limits::default(),
             schema: None,
+            checks: Checks::default(),
+            may_give_up: false,
+            folder: ".".into(),
             profiles: Arc::new([]),
         }
     }
@@ -94,8 +104,8 @@ pub(crate) struct SharedModel {
     model: Arc<dyn Model>,
     /// As the user or the provider's table gives it.
     pub window: ContextWindow,
-    /// `Auto` is replaced once the endpoint has shown what it needs.
-    pub protocol: Arc<Mutex<ProtocolChoice>>,
+    pub price: Price,
+    pub protocol: Arc<ProtocolState>,
     /// The endpoint has rejected the number of tools.
     pub few_tools: Arc<AtomicBool>,
 }
@@ -105,13 +115,10 @@ impl SharedModel {
         Self {
             model,
             window: ContextWindow::default(),
+            price: Price::Unknown,
             protocol: Arc::default(),
             few_tools: Arc::default(),
         }
-    }
-
-    pub fn protocol(&self) -> ProtocolChoice {
-        *lock(&self.protocol)
     }
 }
 

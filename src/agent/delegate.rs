@@ -7,10 +7,12 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::budget::Budget;
+use super::checks::Checks;
 use super::config::Agent;
 use super::history::History;
-use super::run::{Run, Task};
+use super::run::{PausedDelegate, Run, Task};
 use crate::event::Event;
+use crate::lock::lock;
 use crate::permission::Effect;
 use crate::tool::{Context, Tool, ToolSpec};
 
@@ -22,6 +24,7 @@ pub(super) struct Delegate {
     parent: Agent,
     budget: Arc<Budget>,
     depth: u32,
+    paused: PausedDelegate,
 }
 
 impl Delegate {
@@ -48,6 +51,7 @@ impl Delegate {
             parent: run.agent.clone(),
             budget: run.budget.clone(),
             depth: run.depth + 1,
+            paused: run.paused_delegate.clone(),
         })
     }
 }
@@ -69,6 +73,7 @@ impl Tool for Delegate {
             model: profile.model.clone(),
             system: profile.system.clone(),
             schema: None,
+            checks: Checks::default(),
             ..self.parent.clone()
         };
         agent.toolbox.policy = agent.toolbox.policy.narrowed_by(&profile.policy);
@@ -79,7 +84,8 @@ impl Tool for Delegate {
                 event: Box::new(event.clone()),
             });
         });
-        let mut history = History::default();
+        let (history, decision) = lock(&self.paused).take().unzip();
+        let mut history = history.unwrap_or_default();
         let run = Run {
             hosts: context.hosts.clone(),
             journal: context.journal.clone(),
@@ -88,7 +94,10 @@ impl Tool for Delegate {
             ..Run::new(&agent, &mut history, &events)
         };
         let task = Task::new(arguments["task"].as_str().unwrap_or_default());
-        let outcome = context.untimed(run.start(task)).await;
+        let outcome = match decision {
+            None => context.untimed(run.start(task)).await,
+            decision => context.untimed(run.resume(decision)).await,
+        };
         match outcome.failure {
             Some(failure) => bail!("{} did not finish: {failure}", profile.name),
             None => Ok(outcome.answer.unwrap_or_default()),

@@ -4,9 +4,12 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde_json::Value;
+
+use super::progress::Progress;
 use super::window::ContextWindow;
-use crate::event::{Compaction, Event, Outcome};
-use crate::failure::Code;
+use crate::event::{Compaction, Decision, Event, Outcome};
+use crate::failure::{Code, Failure};
 use crate::image::Image;
 use crate::message::{Message, Reply, ToolCall, ToolResult};
 use crate::prompt;
@@ -26,10 +29,18 @@ pub struct History {
     task_at: usize,
     /// The first words of every task so far.
     tasks: Vec<String>,
-    /// Whether the current task has yet to end with an answer.
-    unfinished: bool,
+    state: State,
+    /// What the current task was stored with.
+    options: Option<Value>,
+    /// The files that it wrote before it was last stopped.
+    files: Vec<String>,
+    pub(super) progress: Progress,
     /// The calls of the last reply that are still to run.
     open_calls: Vec<ToolCall>,
+    /// Those of them that waited for approval, and what a person has said to them.
+    decided: Option<(Vec<ToolCall>, Decision)>,
+    /// The history of the delegate that is at work, when this one is read from a log.
+    delegate: Option<Box<History>>,
     /// Replies in a row that could not be used.
     corrections: u32,
     call_ids: HashSet<String>,
@@ -39,6 +50,20 @@ pub struct History {
     pub(super) found_tools: Arc<FoundTools>,
     /// What the endpoint has shown of its window, in counting or rejecting this conversation.
     pub(super) window: ContextWindow,
+}
+
+/// Where the current task stands.
+#[derive(Default)]
+enum State {
+    /// It has its answer, or there is none.
+    #[default]
+    Answered,
+    /// It runs, or a crash, a signal, a limit or the endpoint has stopped it.
+    Open,
+    /// It waits for approval of these calls.
+    Paused(Vec<ToolCall>),
+    /// The model gave up, or the checks failed.
+    Failed,
 }
 
 /// What the loop does next.
@@ -57,7 +82,13 @@ impl History {
     pub(super) fn next(&self) -> Next {
         match self.messages.last() {
             _ if !self.open_calls.is_empty() => Next::RunCalls(self.open_calls.clone()),
-            Some(Message::Assistant(reply)) => Next::Answer(reply.text.clone()),
+            Some(Message::Assistant(reply)) => Next::Answer(
+                reply
+                    .text
+                    .trim_start_matches(['\n', '\r'])
+                    .trim_end()
+                    .to_owned(),
+            ),
             _ => Next::AskModel,
         }
     }
@@ -70,8 +101,42 @@ impl History {
         self.corrections
     }
 
-    pub(crate) fn is_unfinished(&self) -> bool {
-        self.unfinished
+    pub(super) fn is_unanswered(&self) -> bool {
+        !matches!(self.state, State::Answered)
+    }
+
+    pub(crate) fn options(&self) -> Option<&Value> {
+        self.options.as_ref()
+    }
+
+    pub(super) fn files(&self) -> &[String] {
+        &self.files
+    }
+
+    /// Whether the task can go on: a paused one with a decision, or a stopped one without.
+    pub(crate) fn can_resume(&self, decision: Option<&Decision>) -> Result<(), Failure> {
+        let why_not = match (&self.state, decision) {
+            (State::Paused(_), Some(_)) | (State::Open, None) => return Ok(()),
+            (State::Paused(_), None) => "the task waits for approval",
+            (_, Some(_)) => "no call waits for approval",
+            (_, None) => "the last task has ended, so there is nothing to resume",
+        };
+        Err(Failure::new(Code::Usage, why_not))
+    }
+
+    pub(super) fn decision_on(&self, call: &ToolCall) -> Option<&Decision> {
+        let (calls, decision) = self.decided.as_ref()?;
+        calls.contains(call).then_some(decision)
+    }
+
+    /// The calls that wait are then the delegate's, and no decision on them counts for this history.
+    pub(super) fn take_paused_delegate(&mut self) -> Option<Self> {
+        let paused = |delegate: &mut Box<Self>| matches!(delegate.state, State::Paused(_));
+        let delegate = self.delegate.take_if(paused)?;
+        if let State::Paused(calls) = &mut self.state {
+            calls.clear();
+        }
+        Some(*delegate)
     }
 
     /// The current task's text, and its images if it has any.
@@ -98,22 +163,59 @@ impl History {
                 task,
                 notes,
                 images,
+                after_stop,
+                options,
                 ..
-            } => self.start(task, notes.as_deref(), images),
-            Event::Resume { .. } => self.resume(),
+            } => {
+                if *after_stop {
+                    self.close_stopped_task();
+                }
+                self.options.clone_from(options);
+                self.start(task, notes.as_deref(), images);
+            }
+            Event::Resume { decision, .. } => self.resume(decision.clone()),
             Event::Reply {
                 reply, correction, ..
             } => self.add_reply(reply, correction.as_deref()),
             Event::ToolResult { result, .. } => self.add_result(result),
+            Event::Check {
+                name,
+                passed: false,
+                output,
+                ..
+            } => self.push(Message::User(prompt::check_failed(name, output))),
+            Event::Delegated { event, .. } => self.delegate.get_or_insert_default().apply(event),
             Event::Compaction(compaction) => self.compact(compaction),
             Event::End(outcome) => self.end(outcome),
             _ => {}
         }
     }
 
+    /// Without this, a stopped task and the next would reach the model as one order.
+    fn close_stopped_task(&mut self) {
+        let mut closing = Reply::answer(prompt::STOPPED);
+        if let Some(Message::Assistant(last)) = self.pop_if_reply(|_| true) {
+            closing.text = paragraphs(&[&last.text, prompt::STOPPED]);
+        }
+        self.push(Message::Assistant(closing));
+        if let Some(task) = self.tasks.last_mut() {
+            *task = paragraphs(&[task, prompt::STOPPED]);
+        }
+    }
+
+    fn pop_if_reply(&mut self, wanted: impl Fn(&Reply) -> bool) -> Option<Message> {
+        let is_wanted =
+            |last: &mut Message| matches!(last, Message::Assistant(reply) if wanted(reply));
+        let reply = self.messages.pop_if(is_wanted)?;
+        self.tokens -= message_tokens(&reply);
+        Some(reply)
+    }
+
     fn start(&mut self, task: &str, notes: Option<&str>, images: &[Image]) {
         self.open_calls.clear();
-        (self.task_at, self.unfinished, self.corrections) = (self.messages.len(), true, 0);
+        self.files.clear();
+        (self.task_at, self.state, self.corrections) = (self.messages.len(), State::Open, 0);
+        (self.progress, self.decided, self.delegate) = (Progress::new(task), None, None);
         self.tasks.push(brief(task, 400));
         self.push(Message::User(paragraphs(&[
             notes.unwrap_or_default(),
@@ -124,14 +226,26 @@ impl History {
         }
     }
 
-    fn resume(&mut self) {
+    fn resume(&mut self, decision: Option<Decision>) {
+        self.corrections = 0;
+        // The task is no longer paused, so whatever happens now, nobody can approve it again.
+        if let (State::Paused(calls), Some(decision)) =
+            (std::mem::replace(&mut self.state, State::Open), decision)
+        {
+            self.decided = Some((calls, decision));
+            return self.answer_open_calls(prompt::INTERRUPTED);
+        }
         // A call that was interrupted may have taken effect, so it never runs again.
         self.open_calls.clear();
-        self.corrections = 0;
+        self.delegate = None;
         // A reply that was cut at its length is no answer, and is asked for again.
-        let is_cut = |last: &mut Message| matches!(last, Message::Assistant(reply) if reply.cut);
-        if let Some(cut) = self.messages.pop_if(is_cut) {
-            self.tokens -= message_tokens(&cut);
+        self.pop_if_reply(|reply| reply.cut);
+    }
+
+    /// Sets what stands in for the results of the calls that are still open.
+    fn answer_open_calls(&mut self, error: &str) {
+        for call in self.open_calls.clone() {
+            self.set_result(&ToolResult::new(&call, Err(error.to_owned())));
         }
     }
 
@@ -146,6 +260,7 @@ impl History {
             self.push(Message::Tool(stand_in));
         }
         self.open_calls.clone_from(&reply.calls);
+        self.decided = None;
         self.corrections = correction.map_or(0, |_| self.corrections + 1);
         if let Some(correction) = correction {
             self.push(Message::User(correction.to_owned()));
@@ -153,7 +268,14 @@ impl History {
     }
 
     fn add_result(&mut self, result: &ToolResult) {
-        self.open_calls.retain(|call| call.id != result.id);
+        self.delegate = None;
+        if let Some(at) = self.open_calls.iter().position(|call| call.id == result.id) {
+            self.progress.add(&self.open_calls.remove(at), result);
+        }
+        self.set_result(result);
+    }
+
+    fn set_result(&mut self, result: &ToolResult) {
         let Some(stand_in) = last_results(&mut self.messages).find(|held| held.id == result.id)
         else {
             return;
@@ -163,14 +285,24 @@ impl History {
     }
 
     fn end(&mut self, outcome: &Outcome) {
-        self.unfinished = outcome.answer.is_none();
+        let code = outcome.failure.as_ref().map(|failure| failure.code);
+        self.files.clone_from(&outcome.files);
+        self.state = match code {
+            _ if outcome.answer.is_some() => State::Answered,
+            _ if !outcome.pending.is_empty() => State::Paused(outcome.pending.clone()),
+            Some(Code::GaveUp | Code::CheckFailed | Code::NeedsApproval) => State::Failed,
+            _ => State::Open,
+        };
+        if !matches!(self.state, State::Open) {
+            self.answer_open_calls(prompt::NOT_RUN);
+        }
         let ends_with_task = self.task_range().end == self.messages.len();
         // What the endpoint will not take is withdrawn, or it would fail every later turn as well.
-        match outcome.failure.as_ref().map(|failure| failure.code) {
+        match code {
             Some(Code::Refusal | Code::ContextOverflow) if ends_with_task => {
                 self.messages.truncate(self.task_at);
                 self.tasks.pop();
-                self.unfinished = false;
+                self.state = State::Answered;
             }
             Some(Code::Refusal) => {}
             _ => return,

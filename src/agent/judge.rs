@@ -6,20 +6,31 @@ use super::schema::Schema;
 use crate::event::Event;
 use crate::failure::{Code, Failure};
 use crate::message::Reply;
+use crate::prompt::{self, ReplyFault};
+use crate::text::brief;
+
+/// How many unusable replies in a row are sent back before the task fails.
+const MOST_CORRECTIONS: u32 = 3;
 
 pub(super) enum Verdict {
     /// Calls to run, or an answer.
     Usable,
-    /// Empty, not in the protocol's form, or an answer that breaks the user's schema.
+    /// Empty, not in the protocol's form, an answer that breaks the user's schema, or a small
+    /// model's answer with work still undone.
     Unusable(Fault),
     /// Stopped at the limit on its length. Asking again would only hit that limit again.
     CutOff,
 }
 
 pub(super) struct Fault {
-    code: Code,
     /// What the model is told.
     pub correction: String,
+    /// How many corrections in a row the model gets.
+    pub chances: u32,
+    /// How the task ends after that.
+    pub failure: Failure,
+    /// The reply was a call that the server should have recognised.
+    pub is_leak: bool,
 }
 
 /// Decodes `reply` in place, since a text protocol carries its calls in the text, and judges it.
@@ -35,14 +46,32 @@ pub(super) fn judge(reply: &mut Reply, prompt: &Prompt, schema: Option<&Schema>)
         reply.calls.clear();
         return Verdict::CutOff;
     }
-    let unusable = |code, correction| Verdict::Unusable(Fault { code, correction });
-    if let Err(correction) = decoded {
-        return unusable(Code::BadReply, correction);
-    }
-    let schema = schema.filter(|_| reply.calls.is_empty());
-    match schema.map(|schema| schema.read(&reply.text)) {
-        Some(Err(correction)) => unusable(Code::Schema, correction),
-        _ => Verdict::Usable,
+    match (
+        decoded,
+        prompt
+            .guide
+            .as_ref()
+            .and_then(|guide| guide.undone.as_ref()),
+    ) {
+        (Err(fault), _) => Verdict::Unusable(Fault {
+            is_leak: matches!(fault, ReplyFault::CallAsText),
+            ..Fault::new(Code::BadReply, prompt.correction(&fault))
+        }),
+        _ if !reply.calls.is_empty() => Verdict::Usable,
+        (Ok(()), Some(undone)) => {
+            let said = brief(&reply.text, 300);
+            let message = format!("the job is not done: {undone}. The model said: {said}");
+            Verdict::Unusable(Fault {
+                correction: prompt::not_done(undone),
+                chances: 1,
+                failure: Failure::new(Code::GaveUp, message),
+                is_leak: false,
+            })
+        }
+        (Ok(()), None) => match schema.map(|schema| schema.read(&reply.text)) {
+            Some(Err(correction)) => Verdict::Unusable(Fault::new(Code::Schema, correction)),
+            _ => Verdict::Usable,
+        },
     }
 }
 
@@ -73,12 +102,17 @@ impl Run<'_> {
 }
 
 impl Fault {
-    pub fn failure(&self, corrections: u32) -> Failure {
-        let last = self.correction.lines().next().unwrap_or_default();
+    fn new(code: Code, correction: String) -> Self {
+        let last = correction.lines().next().unwrap_or_default();
         let message = format!(
-            "no usable reply after {corrections} corrections; try another model or --protocol. The last was: {last}"
+            "no usable reply after {MOST_CORRECTIONS} corrections; try another model or --protocol. The last was: {last}"
         );
-        Failure::new(self.code, message)
+        Self {
+            failure: Failure::new(code, message),
+            correction,
+            chances: MOST_CORRECTIONS,
+            is_leak: false,
+        }
     }
 }
 

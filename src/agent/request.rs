@@ -1,43 +1,45 @@
-//! One request to the model: building it, sending it, and changing it if it is rejected.
+//! One request to the model: building it, and sending it.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use super::guide::Guide;
 use super::history::{message_tokens, reply_tokens};
 use super::run::Run;
 use super::tools::Offer;
 use crate::event::Event;
-use crate::failure::{Failure, Remedy};
-use crate::lock::lock;
+use crate::failure::Failure;
 use crate::message::{Message, Reply, Usage};
 use crate::model::Request;
-use crate::prompt;
+use crate::prompt::{self, ReplyFault};
 use crate::protocol::choice::ProtocolChoice;
 use crate::protocol::{Encoded, Protocol};
 use crate::text::tokens;
 use crate::tool::{Source, ToolSpec};
-
-/// How many rejected requests in a row are changed and sent again.
-const MOST_REJECTIONS: u32 = 6;
 
 /// All of a request but the history.
 pub(super) struct Prompt {
     system: String,
     pub tools: Offer,
     pub protocol: &'static dyn Protocol,
-    choice: ProtocolChoice,
+    pub choice: ProtocolChoice,
+    /// For a model under the `schema` protocol.
+    pub guide: Option<Guide>,
     /// What it adds to the tokens of the history.
     pub tokens: u64,
 }
 
 impl Prompt {
     fn encode<'a>(&'a self, messages: &'a [Message], tools: &'a [&'a ToolSpec]) -> Encoded<'a> {
-        self.protocol.encode(Request {
+        let mut encoded = self.protocol.encode(Request {
             system: &self.system,
             messages,
             tools,
-            schema: None,
-        })
+            schema: self.guide.as_ref().map(|guide| &guide.actions),
+        });
+        if let Some(reminder) = self.guide.as_ref().and_then(|guide| guide.reminder.clone()) {
+            encoded.messages.to_mut().push(Message::User(reminder));
+        }
+        encoded
     }
 
     fn count_tokens(&self) -> u64 {
@@ -48,25 +50,50 @@ impl Prompt {
         let examples: u64 = request.messages.iter().map(message_tokens).sum();
         tokens(request.system) + schemas as u64 / 4 + examples
     }
+
+    pub fn correction(&self, fault: &ReplyFault) -> String {
+        let names = Vec::from_iter(self.tools.specs().iter().map(|spec| spec.name.as_str()));
+        prompt::correction(fault, &names, self.protocol.rules())
+    }
 }
 
 impl Run<'_> {
     pub(super) fn prompt(&self) -> Prompt {
-        let (agent, tools, choice) = (self.agent, self.offer(), self.agent.model.protocol());
+        let (agent, tools) = (self.agent, self.offer());
         let schema = agent.schema.as_ref().map(|schema| &schema.source);
+        // Without tools there is no syntax for calls to teach.
+        let choice = match tools.specs().is_empty() {
+            true => ProtocolChoice::Native,
+            false => agent.model.protocol.current(),
+        };
+        let of_servers = agent.servers.instructions();
         let mut prompt = Prompt {
-            system: prompt::system(&agent.servers.instructions(), &agent.system, schema),
-            // Without tools there is no syntax for calls to teach.
-            protocol: match tools.specs().is_empty() {
-                true => ProtocolChoice::Native.protocol(),
-                false => choice.protocol(),
-            },
+            system: prompt::system(tools.has_give_up(), &of_servers, &agent.system, schema),
+            protocol: choice.protocol(),
+            guide: (choice == ProtocolChoice::Schema).then(|| {
+                Guide::new(
+                    &self.history.progress,
+                    &tools.specs(),
+                    &agent.folder,
+                    schema,
+                )
+            }),
             choice,
             tools,
             tokens: 0,
         };
         prompt.tokens = prompt.count_tokens();
         prompt
+    }
+
+    pub(super) fn is_guided(&self) -> bool {
+        self.agent.model.protocol.current() == ProtocolChoice::Schema
+    }
+
+    /// Fails if a request of `estimate` tokens would pass the limit on tokens or on cost.
+    pub(super) fn check_budget(&self, estimate: u64) -> Result<(), Failure> {
+        let counted = self.window().as_counted(estimate);
+        self.budget.check_input(counted, &self.agent.model.price)
     }
 
     /// Our estimate of the whole request.
@@ -97,48 +124,7 @@ impl Run<'_> {
             estimated: true,
             ..Usage::default()
         });
-        reply.usage = Some(usage);
-        self.budget.spend(1, usage);
+        reply.usage = Some(self.budget.spend(1, usage, &self.agent.model.price));
         Ok((reply, began.elapsed().as_secs_f64()))
-    }
-
-    /// Makes the next prompt avoid what the endpoint rejected, or else gives the failure back.
-    pub(super) fn adapt(&mut self, failure: Failure, prompt: &Prompt) -> Result<(), Failure> {
-        let model = &self.agent.model;
-        self.rejections += 1;
-        match failure.remedy {
-            _ if self.rejections > MOST_REJECTIONS => return Err(failure),
-            Some(Remedy::TextProtocol) if prompt.choice == ProtocolChoice::Auto => {
-                let before = std::mem::replace(&mut *lock(&model.protocol), ProtocolChoice::Json);
-                // Of the tasks that share the model, only the first says so.
-                if before == ProtocolChoice::Auto {
-                    self.events.warn(format!(
-                        "{} takes no tools, so they go in the prompt (--protocol json)",
-                        model.name()
-                    ));
-                }
-                return Ok(());
-            }
-            Some(Remedy::FewerTools) if self.rejections < 3 => model.few_tools.store(true, Relaxed),
-            Some(Remedy::Shrink { window: stated }) => {
-                let before = self.window().tokens;
-                self.history.window.narrow(stated);
-                if !self.history.is_only_task() {
-                    self.guessed_window = self.window().too_small_for(self.request_tokens(prompt));
-                } else if self.window().tokens == before {
-                    // The task is never shortened. Only a smaller window, which offers fewer tools, could help.
-                    let message =
-                        format!("the input does not fit the context window; send less. {failure}");
-                    return Err(Failure::new(failure.code, message));
-                }
-            }
-            _ => return Err(failure),
-        }
-        self.events.emit(&Event::Retry {
-            attempt: self.rejections,
-            seconds: 0.0,
-            reason: failure.message,
-        });
-        Ok(())
     }
 }

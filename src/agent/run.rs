@@ -1,14 +1,17 @@
 //! One task from its `Start` to its `End`, however it ends.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use serde_json::Value;
+
 use super::budget::Budget;
+use super::checks::{Stamp, stamp};
 use super::config::Agent;
 use super::history::History;
 use super::repetition::Repetition;
 use super::window::ContextWindow;
-use crate::event::{Event, Events, Outcome};
+use crate::event::{Decision, Event, Events, Outcome};
 use crate::failure::{Code, Failure};
 use crate::image::Image;
 use crate::lock::lock;
@@ -22,6 +25,8 @@ pub struct Task {
     pub(crate) images: Vec<Image>,
     /// Background to put before the text.
     pub(crate) notes: Option<String>,
+    /// Stored with the task, for the command line to go on with it.
+    pub(crate) options: Option<Value>,
 }
 
 impl Task {
@@ -58,9 +63,12 @@ impl Agent {
     /// Goes on with the last task of `history`, which a halt, a limit or the endpoint ended.
     pub async fn resume(&self, history: &mut History, events: &Events) -> Outcome {
         let _running = events.running();
-        Run::new(self, history, events).resume().await
+        Run::new(self, history, events).resume(None).await
     }
 }
+
+/// The history of a delegate that paused, with the decision on its calls. Its next call takes them.
+pub(super) type PausedDelegate = Arc<Mutex<Option<(History, Decision)>>>;
 
 /// A task in progress.
 pub(crate) struct Run<'a> {
@@ -78,6 +86,11 @@ pub(crate) struct Run<'a> {
     pub(super) depth: u32,
     /// Requests in a row that the endpoint has rejected.
     pub(super) rejections: u32,
+    /// Answers that have failed the user's checks.
+    pub(super) failed_checks: u32,
+    /// Each expected file as it was at the start.
+    pub(super) stamps: Vec<Option<Stamp>>,
+    pub(super) paused_delegate: PausedDelegate,
     pub(super) repetition: Repetition,
     /// Inferred from an error that named no size. It may be far too small, so no later task gets it.
     pub(super) guessed_window: Option<u64>,
@@ -85,6 +98,7 @@ pub(crate) struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn new(agent: &'a Agent, history: &'a mut History, events: &'a Events) -> Self {
+        let expected = agent.checks.files.iter();
         Self {
             agent,
             history,
@@ -95,6 +109,11 @@ impl<'a> Run<'a> {
             budget: Arc::new(Budget::new(agent.limits)),
             depth: 0,
             rejections: 0,
+            failed_checks: 0,
+            stamps: expected
+                .map(|name| stamp(&agent.folder.join(name)))
+                .collect(),
+            paused_delegate: Arc::default(),
             repetition: Repetition::default(),
             guessed_window: None,
         }
@@ -107,16 +126,20 @@ impl<'a> Run<'a> {
             notes: task.notes,
             model: self.agent.model.name().to_owned(),
             window: self.window().tokens,
+            after_stop: self.history.is_unanswered(),
+            options: task.options,
         });
         self.finish().await
     }
 
-    pub async fn resume(mut self) -> Outcome {
-        if !self.history.is_unfinished() {
-            return Failure::new(Code::Usage, "there is no stopped task to resume").into();
+    /// Goes on with a task that was stopped or, given a `decision`, with one that is paused.
+    pub async fn resume(mut self, decision: Option<Decision>) -> Outcome {
+        if let Err(failure) = self.history.can_resume(decision.as_ref()) {
+            return failure.into();
         }
+        *lock(&self.paused_delegate) = self.history.take_paused_delegate().zip(decision.clone());
         let model = self.agent.model.name().to_owned();
-        self.record(&Event::Resume { model });
+        self.record(&Event::Resume { model, decision });
         self.finish().await
     }
 
@@ -133,20 +156,27 @@ impl<'a> Run<'a> {
         let mut outcome = Outcome {
             steps: spent.steps,
             usage: spent.usage,
+            cost_usd: spent.cost(),
             seconds: began.elapsed().as_secs_f64(),
-            files: self.journal.files(),
+            files: self.files(),
+            pending: spent.pending,
             ..Outcome::default()
         };
-        match ended {
-            Err(failure) => outcome.failure = Some(failure),
-            Ok(answer) => {
-                let answer = answer.trim_start_matches(['\n', '\r']).trim_end();
+        let unapproved = self.budget.unapproved().filter(|_| self.depth == 0);
+        outcome.failure = match (ended, unapproved) {
+            (Ok(answer), unapproved) => {
                 let schema = agent.schema.as_ref();
-                outcome.value = schema.and_then(|schema| schema.read(answer).ok());
-                outcome.answer = Some(answer.to_owned());
-                outcome.failure = self.budget.unapproved().filter(|_| self.depth == 0);
+                outcome.value = schema.and_then(|schema| schema.read(&answer).ok());
+                outcome.answer = Some(answer);
+                unapproved
             }
-        }
+            // The missing approval is the cause that the user can mend.
+            (Err(failure), Some(mut unapproved)) if failure.code == Code::GaveUp => {
+                unapproved.message += &format!("\nThe model gave up: {failure}");
+                Some(unapproved)
+            }
+            (Err(failure), _) => Some(failure),
+        };
         self.record(&Event::End(outcome.clone()));
         // An answer that could not be stored or shown is no success.
         outcome.failure = outcome.failure.or(events.check().err());

@@ -1,8 +1,9 @@
 //! Holding the answer to a JSON Schema. It is asked for in the prompt and checked here, which
 //! works on every endpoint and protocol.
 
+use anyhow::{Context, bail, ensure};
 use jsonschema::Validator;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use crate::prompt::{self, SchemaFault};
 use crate::protocol::embedded::attempts;
@@ -15,7 +16,31 @@ pub(crate) struct Schema {
 
 impl Schema {
     pub fn parse(text: &str) -> anyhow::Result<Self> {
-        let source: Value = serde_json::from_str(text)?;
+        Self::new(serde_json::from_str(text)?)
+    }
+
+    /// An object with the fields of a list such as `name, price:number, tags:string[]`.
+    pub fn of_fields(list: &str) -> anyhow::Result<Self> {
+        let mut properties = Map::new();
+        for field in list
+            .split([',', '，', '\n'])
+            .filter(|field| !field.trim().is_empty())
+        {
+            let (name, kind) = field.split_once([':', '：']).unwrap_or((field, "string"));
+            let (name, kind) = (name.trim(), kind.trim().to_lowercase());
+            ensure!(!name.is_empty(), "a field has no name");
+            let schema = of_type(&kind).with_context(|| format!("`{name}`"))?;
+            ensure!(
+                properties.insert(name.to_owned(), schema).is_none(),
+                "`{name}` comes twice"
+            );
+        }
+        ensure!(!properties.is_empty(), "it names no field");
+        let required = Vec::from_iter(properties.keys().cloned());
+        Self::new(json!({"type": "object", "properties": properties, "required": required}))
+    }
+
+    fn new(source: Value) -> anyhow::Result<Self> {
         let built = jsonschema::options()
             .should_validate_formats(true)
             .build(&source);
@@ -62,6 +87,21 @@ impl Schema {
         };
         Err(prompt::answer_again(fault, &self.source))
     }
+}
+
+fn of_type(kind: &str) -> anyhow::Result<Value> {
+    let item = kind.strip_suffix("[]");
+    let schema = json!({"type": match item.unwrap_or(kind) {
+        "string" | "str" => "string",
+        "number" | "float" => "number",
+        "integer" | "int" => "integer",
+        "boolean" | "bool" => "boolean",
+        _ => bail!("`{kind}` is not a type; use string, number, integer or boolean, with [] for a list"),
+    }});
+    Ok(match item {
+        Some(_) => json!({"type": "array", "items": schema}),
+        None => schema,
+    })
 }
 
 /// Square brackets inside a sentence, as in "the page is gone [404]", are no answer.

@@ -15,6 +15,7 @@ use crate::permission::paths::Folder;
 use crate::tool::calculator::Calculator;
 use crate::tool::clock::Clock;
 use crate::tool::find_tools::FindTools;
+use crate::tool::give_up::GiveUp;
 use crate::tool::read_more::ReadMore;
 use crate::tool::shell::Shell;
 use crate::tool::toolbox::Toolbox;
@@ -34,6 +35,10 @@ pub(super) struct Offer {
 impl Offer {
     pub fn specs(&self) -> Vec<&ToolSpec> {
         self.sent.iter().map(|tool| tool.spec()).collect()
+    }
+
+    pub fn has_give_up(&self) -> bool {
+        self.sent.iter().any(|tool| tool.spec().gives_up)
     }
 }
 
@@ -89,11 +94,12 @@ impl Run<'_> {
         Offer { callable, sent }
     }
 
-    /// The agent's own tools, its servers' and `delegate`, less those that the policy withdraws.
+    /// The agent's own tools, `delegate`, `give_up` and its servers', less those that the policy withdraws.
     fn permitted_tools(&self) -> Vec<Arc<dyn Tool>> {
         let toolbox = &self.agent.toolbox;
         let mut tools = toolbox.tools.clone();
         tools.extend(Delegate::new(self).map(|tool| Arc::new(tool) as _));
+        tools.extend(self.agent.may_give_up.then(|| Arc::new(GiveUp::new()) as _));
         tools.extend(self.agent.servers.tools());
         // Endpoints reject two tools with one name, so the first is kept.
         let mut names = HashSet::new();

@@ -40,6 +40,11 @@ impl ContextWindow {
         self.ratio.unwrap_or(1.0)
     }
 
+    /// An `estimate` of ours in the endpoint's tokens.
+    pub(super) fn as_counted(&self, estimate: u64) -> u64 {
+        (estimate as f64 * self.ratio()) as u64
+    }
+
     /// The largest request that can be answered, in our tokens.
     pub(super) fn hard_limit(&self) -> Option<u64> {
         let tokens = self.tokens.filter(|_| !self.never_full)?;

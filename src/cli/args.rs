@@ -8,7 +8,7 @@ use crate::settings::{Options, Place};
 
 const EXAMPLES: &str = "\
 Examples:
-  agent \"crawl https://example.com/forecast and save to weather.md\"
+  agent --expect weather.md \"crawl https://example.com/forecast and save to weather.md\"
   git diff | agent -q \"write a commit message\"
   agent --provider ollama -m qwen3 \"what is 17% of 2340?\"
   agent --mcp 'time=uvx mcp-server-time' \"what time is it in Tokyo?\"
@@ -16,8 +16,8 @@ Examples:
 
 The key is OPENAI_API_KEY, in the environment or in .env. `agent doctor` checks the set-up.
 
-Exit status: 0 answered, 1 other error, 2 usage or settings, 3 endpoint or model, 4 a limit,
-5 needed approval, 128+n signal n.";
+Exit status: 0 done, 1 other error, 2 usage or settings, 3 endpoint or model, 4 a limit,
+5 needed approval, 6 the job was not done, 128+n signal n.";
 
 /// An AI agent that a script can trust: it gives a task to any OpenAI-compatible model, runs the
 /// tools that it calls, and prints the answer.
@@ -79,7 +79,7 @@ pub(crate) enum Command {
     Tools(Options),
     /// Offer the built-in tools as a stdio MCP server
     Mcp(Options),
-    /// List, show, export or remove stored runs
+    /// List, show, export or remove stored runs, or go on with one
     #[command(subcommand)]
     Sessions(sessions::Action),
     /// Run a session again, with its recorded replies in place of the model

@@ -11,7 +11,6 @@ use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
 use super::args::{Cli, Command, RunArgs};
 use crate::failure::{Code, Failure};
-use crate::home::Home;
 use crate::lock::lock;
 use crate::output::{self, json};
 use crate::settings::{Format, Options, Place, Settings};
@@ -155,7 +154,7 @@ async fn dispatch(command: Command, place: &Place, arguments: &[OsString]) -> Re
         Command::Memory(action) => super::memory::run(action, &settings(Options::default())?).await,
         Command::Undo { id } => super::undo::run(id.as_deref(), &settings(Options::default())?),
         Command::Sessions(action) => {
-            super::sessions::run(action, &Home::locate().map_err(Failure::settings)?)
+            super::sessions::run(action, place, |failure| reported(arguments, failure)).await
         }
         Command::Trust { revoke } => super::trust::run(revoke, place),
         Command::Completions { shell } => {

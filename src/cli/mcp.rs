@@ -18,7 +18,8 @@ use crate::undo::Journal;
 pub(crate) async fn run(settings: &Settings) -> Result<(), Failure> {
     let (mut signals, warnings) = (Signals::listen()?, output::warnings());
     let setup = Setup::new(settings, no_model(), None, &warnings).map_err(Failure::settings)?;
-    let agent = setup.builder.build().await?;
+    let mut agent = setup.builder.build().await?;
+    agent.may_give_up = false;
     let long_results = Arc::new(LongResults::default());
     let mut tools = agent.tools();
     tools.push(Arc::new(ReadMore::new(long_results.clone())));

@@ -13,6 +13,7 @@ mod input;
 mod mcp;
 mod memory;
 mod replay;
+mod resume;
 mod run;
 mod runner;
 mod serve;

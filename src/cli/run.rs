@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::input::{self, Input};
 use super::runner::{Conversation, Runner, SessionFlags, Turn};
 use super::signals::Signals;
+use super::resume;
 use crate::event::{Events, Outcome};
 use crate::failure::{Code, Failure};
 use crate::model::retry::RateLimiter;
@@ -18,16 +19,19 @@ pub(crate) async fn run(
     settings: &Settings,
 ) -> Result<(), Failure> {
     let view = View::new(settings);
-    let outcome = perform(words.join(" "), session, settings, &view).await;
-    view.finish(&outcome.unwrap_or_else(Outcome::from))
+    let performed = perform(words.join(" "), session, settings, &view).await;
+    let (outcome, next) = performed.unwrap_or_else(|failure| (failure.into(), None));
+    view.finish(&outcome)
+        .map_err(|failure| resume::followed_by(failure, next))
 }
 
+/// The outcome, and the command that would go on with the task.
 async fn perform(
     typed: String,
     session: &SessionFlags,
     settings: &Settings,
     view: &View,
-) -> Result<Outcome, Failure> {
+) -> Result<(Outcome, Option<String>), Failure> {
     let (began, events, limits) = (Instant::now(), view.events(), settings.limits());
     let mut signals = Signals::listen()?;
     let mut conversation = Conversation::chosen(settings, session)?;
@@ -55,7 +59,7 @@ async fn perform(
         .await;
     // Before the answer is printed, so that whoever reads it finds nothing still running or locked.
     runner.shutdown().await;
-    Ok(outcome)
+    Ok((outcome, resume::next_command(&conversation)))
 }
 
 async fn task(typed: &str, settings: &Settings, events: &Events) -> Result<Input, Failure> {

@@ -1,8 +1,12 @@
 //! An agent made from the settings, and the conversations that it holds. Every command that
 //! runs tasks runs them here.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::endpoints::Endpoints;
 use super::input;
@@ -10,13 +14,15 @@ use super::setup::{self, Setup};
 use crate::agent::config::Agent;
 use crate::agent::history::History;
 use crate::agent::run::{Run, Task};
-use crate::event::{Events, Outcome};
-use crate::failure::Failure;
+use crate::agent::schema::Schema;
+use crate::event::{Decision, Events, Outcome};
+use crate::failure::{Code, Failure};
 use crate::image::Image;
 use crate::memory::Memory;
 use crate::model::retry::RateLimiter;
 use crate::output::approve::Terminal;
 use crate::permission::hosts::Hosts;
+use crate::permission::patterns;
 use crate::session::{self, Scope, Session, SessionPath};
 use crate::settings::Settings;
 use crate::undo::Journal;
@@ -39,19 +45,34 @@ pub(crate) struct Conversation {
     has_files: bool,
 }
 
-#[derive(Default)]
+/// A task, and what goes with it. What is serialised is stored, for when the task is resumed.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Turn {
+    #[serde(skip)]
     pub text: String,
+    #[serde(skip)]
     pub images: Vec<Image>,
     /// Follows the instructions of the settings.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub system: Option<String>,
     /// Withdraws every tool.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub no_tools: bool,
     /// Stands in for `--schema`.
-    pub schema: Option<Arc<crate::agent::schema::Schema>>,
+    #[serde(skip)]
+    pub schema: Option<Arc<Schema>>,
+    /// Stands in for `--expect`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expect: Option<Vec<String>>,
+    /// Its id in a batch, which checks get as `AGENT_TASK_ID`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
     /// The part of the text that the user typed, whose URLs may be fetched even if private.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub typed: Option<String>,
     /// When its time began to run, if that was before now.
+    #[serde(skip)]
     pub began: Option<Instant>,
 }
 
@@ -81,19 +102,16 @@ impl Runner {
         let started = async {
             let files = input::files(&settings.options.file, warnings).await?;
             let endpoints = Endpoints::new(settings, limiter, warnings)?;
-            let model_named = |name: &str| {
-                setup::model(
-                    settings,
-                    endpoints.model(name),
-                    endpoints.context_window(name),
-                )
-            };
+            let model_named = |name: &str| setup::model(settings, &endpoints, name);
             let model = model_named(&endpoints.model_name().await?);
             let setup = Setup::new(settings, model.clone(), approver, warnings)?;
             let mut setup = setup.programs()?.servers()?.profiles(|_, own| {
                 let own = own.filter(|own| *own != model.name());
                 own.map_or_else(|| model.clone(), model_named)
             })?;
+            if settings.options.max_cost.is_some() {
+                require_prices(&setup.builder.agent, "--max-cost")?;
+            }
             // A server whose tools are known from an earlier run need not be waited for.
             setup.builder.mcp.cache = Some(settings.home.cache.clone());
             Ok(Self {
@@ -126,8 +144,12 @@ impl Runner {
     ) -> Outcome {
         let events = conversation.storing(events);
         let began = turn.began.unwrap_or_else(Instant::now);
-        let notes = self.notes(&turn.text, began, &events).await;
-        let mut images = turn.images;
+        let (agent, notes) = (
+            self.agent_for(&turn),
+            self.notes(&turn.text, began, &events).await,
+        );
+        let options = Some(json!({"settings": self.settings.stored, "turn": turn}));
+let mut images = turn.images;
         let text = match std::mem::replace(&mut conversation.has_files, true) {
             false => {
                 images.extend_from_slice(&self.files.images);
@@ -135,35 +157,64 @@ impl Runner {
             }
             true => turn.text,
         };
-        let journal = Arc::new(Journal::new(
-            &self.settings.home,
-            &self.settings.folder,
-            conversation.id(),
-        ));
-        let hosts = conversation
-            .hosts
-            .get_or_insert_with(|| self.agent.hosts.clone());
-        turn.typed
-            .iter()
-            .for_each(|typed| hosts.open_urls_in(typed));
-        let mut agent = self.agent.clone();
-        agent.system = input::joined(agent.system, &turn.system.unwrap_or_default());
-        agent.schema = turn.schema.or(agent.schema);
-        if turn.no_tools {
-            agent.toolbox.policy.deny.extend(
-                crate::permission::patterns(&["*".to_owned()])
-                    .into_iter()
-                    .flatten(),
-            );
-        }
-        let mut run = Run::new(&agent, &mut conversation.history, &events);
-        (run.hosts, run.journal, run.began) = (hosts.clone(), journal, began);
-        run.start(Task {
+        let task = Task {
             text,
             images,
             notes,
-        })
-        .await
+            options,
+        };
+        let mut run = self.run(&agent, conversation, turn.typed.as_deref(), &events);
+        run.began = began;
+        run.start(task).await
+    }
+
+    /// Goes on with the conversation's last task: a stopped one or, given a decision, a paused one.
+    pub async fn resume(
+        &self,
+        conversation: &mut Conversation,
+        decision: Option<Decision>,
+        events: &Events,
+    ) -> Outcome {
+        let stored = conversation
+            .history
+            .options()
+            .map(|stored| Turn::deserialize(&stored["turn"]));
+        let turn = stored.and_then(Result::ok).unwrap_or_default();
+        let (agent, events) = (self.agent_for(&turn), conversation.storing(events));
+        let run = self.run(&agent, conversation, turn.typed.as_deref(), &events);
+        run.resume(decision).await
+    }
+
+    fn agent_for(&self, turn: &Turn) -> Agent {
+        let mut agent = self.agent.clone();
+        agent.system = input::joined(agent.system, turn.system.as_deref().unwrap_or_default());
+        agent.schema = turn.schema.clone().or(agent.schema);
+        agent.checks.files = turn.expect.clone().unwrap_or(agent.checks.files);
+        let id = turn.id.clone().map(|id| ("AGENT_TASK_ID".to_owned(), id));
+        agent.checks.variables.extend(id);
+        if turn.no_tools {
+            let all = patterns(&["*".to_owned()]).unwrap_or_default();
+            agent.toolbox.policy.deny.extend(all);
+        }
+        agent
+    }
+
+    fn run<'a>(
+        &self,
+        agent: &'a Agent,
+        conversation: &'a mut Conversation,
+        typed: Option<&str>,
+        events: &'a Events,
+    ) -> Run<'a> {
+        let Settings { home, folder, .. } = &self.settings;
+        let journal = Arc::new(Journal::new(home, folder, conversation.id()));
+        let hosts = conversation
+            .hosts
+            .get_or_insert_with(|| agent.hosts.clone());
+        hosts.open_urls_in(typed.unwrap_or_default());
+        let mut run = Run::new(agent, &mut conversation.history, events);
+        (run.hosts, run.journal) = (hosts.clone(), journal);
+        run
     }
 
     pub async fn shutdown(&self) {
@@ -184,7 +235,33 @@ impl Runner {
     }
 }
 
+/// A limit on cost, set by `flag`, would never be reached by a model that has no price.
+pub(super) fn require_prices(agent: &Agent, flag: &str) -> Result<(), Failure> {
+    let of_profiles = agent.profiles.iter().map(|profile| &profile.model);
+    let mut models = [&agent.model].into_iter().chain(of_profiles);
+    let Some(name) = models
+        .find(|model| !model.price.is_known())
+        .map(|model| model.name())
+    else {
+        return Ok(());
+    };
+    let message = format!(
+        "{flag} needs a price for {name}, and none is known; give its input and output under [prices.{name:?}] in the configuration"
+    );
+    Err(Failure::new(Code::Settings, message))
+}
+
 impl Conversation {
+    /// A stored session, which no other run can use while this lasts.
+    pub fn stored(place: SessionPath, folder: &Path) -> Result<Self, Failure> {
+        let (session, history) = Session::open_at(place, folder)?;
+        Ok(Self {
+            history,
+            session: Some(session),
+            ..Self::default()
+        })
+    }
+
     pub fn chosen(settings: &Settings, session: &SessionFlags) -> Result<Self, Failure> {
         let place = match &session.session {
             Some(name) => Some(SessionPath::named(&settings.home, Scope::Cli, name)?),
@@ -213,12 +290,7 @@ impl Conversation {
             });
         }
         let place = place.map_or_else(|| SessionPath::fresh(&settings.home, scope), Ok)?;
-        let (session, history) = Session::open_at(place, &settings.folder)?;
-        Ok(Self {
-            history,
-            session: Some(session),
-            ..Self::default()
-        })
+        Self::stored(place, &settings.folder)
     }
 
     pub fn id(&self) -> Option<&str> {

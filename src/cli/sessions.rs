@@ -6,11 +6,14 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::resume;
+use crate::agent::price::dollars;
+use crate::event::Decision;
 use crate::failure::{Code, Failure};
 use crate::home::Home;
 use crate::output::{self, html, json, transcript};
-use crate::session::{Record, Scope, SessionPath};
-use crate::settings::Format;
+use crate::session::{Record, Scope, SessionPath, Summary};
+use crate::settings::{Format, Options, Place};
 use crate::text::counted;
 use crate::undo;
 
@@ -38,6 +41,17 @@ pub(crate) enum Action {
         /// From `agent sessions list`
         id: String,
     },
+    /// Go on with a task that a signal, a limit or the endpoint ended
+    Resume(GoOn),
+    /// Run the calls that a paused task waits on, and go on with it
+    Approve(GoOn),
+    /// Tell the model that those calls are refused, and go on
+    Reject {
+        #[command(flatten)]
+        task: GoOn,
+        /// Why, for the model
+        reason: Vec<String>,
+    },
     /// Remove sessions, with their undo records
     Rm {
         /// From `agent sessions list`
@@ -49,16 +63,44 @@ pub(crate) enum Action {
     },
 }
 
+#[derive(clap::Args)]
+pub(crate) struct GoOn {
+    /// From `agent sessions list`
+    pub id: String,
+    // They replace those that the task began with.
+    #[command(flatten)]
+    pub options: Box<Options>,
+}
+
 #[derive(Serialize)]
 struct Listed {
     id: String,
     updated: Timestamp,
     folder: String,
     title: String,
+    status: &'static str,
+    tokens: u64,
+    cost_usd: Option<f64>,
 }
 
-pub(crate) fn run(action: Action, home: &Home) -> Result<(), Failure> {
+/// `report` is for a failure that keeps a task from going on.
+pub(crate) async fn run(
+    action: Action,
+    place: &Place,
+    report: impl Fn(Failure) -> Failure,
+) -> Result<(), Failure> {
+    let home = &Home::locate().map_err(Failure::settings)?;
+    let go_on = async |task: GoOn, decision: Option<Decision>| {
+        let opened = resume::open(&task.id, decision.as_ref(), &task.options, place);
+        let (conversation, settings) = opened.map_err(&report)?;
+        resume::run(conversation, decision, &settings).await
+    };
     match action {
+        Action::Resume(task) => go_on(task, None).await,
+        Action::Approve(task) => go_on(task, Some(Decision::Approve)).await,
+        Action::Reject { task, reason } => {
+            go_on(task, Some(Decision::Reject(reason.join(" ")))).await
+        }
         Action::List { all, format } => {
             list(home, if all { &Scope::ALL } else { &[Scope::Cli] }, format)
         }
@@ -107,11 +149,17 @@ fn list(home: &Home, scopes: &[Scope], format: Format) -> Result<(), Failure> {
             Ok(header) => header.map(|header| (header.folder, header.title))?,
             Err(error) => (String::new(), format!("(unreadable: {error})")),
         };
+        let summary = Summary::read(&place.path).ok();
         Some(Listed {
             id: place.id,
             updated: changed.try_into().unwrap_or_default(),
             folder,
             title,
+            status: summary.as_ref().map_or("error", |summary| summary.status),
+            tokens: summary.as_ref().map_or(0, |summary| summary.usage.total()),
+            cost_usd: summary
+                .and_then(|summary| summary.cost_usd)
+                .map(json::rounded_cost),
         })
     };
     let sessions: Vec<_> = SessionPath::all(home, scopes)
@@ -129,6 +177,9 @@ fn list(home: &Home, scopes: &[Scope], format: Format) -> Result<(), Failure> {
             zone.to_datetime(session.updated)
                 .strftime("%Y-%m-%d %H:%M")
                 .to_string(),
+            session.status.to_owned(),
+            counted(session.tokens, "token"),
+            session.cost_usd.map_or("-".to_owned(), dollars),
             session.title.clone(),
         ]
     };

@@ -1,27 +1,29 @@
 //! From settings to an agent, through the library's builder.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
 
-use super::endpoints;
+use super::endpoints::{self, Endpoints};
 use crate::agent::builder::AgentBuilder;
 use crate::agent::config::{Agent, Profile, SharedModel};
+use crate::agent::price::Price;
 use crate::agent::schema::Schema;
 use crate::event::Events;
 use crate::failure::Failure;
-use crate::lock::lock;
+use crate::home::digest;
 use crate::mcp;
 use crate::memory::Memory;
-use crate::model::Model;
 use crate::model::replay::Replay;
 use crate::output::approve::Terminal;
-use crate::settings::Settings;
+use crate::protocol::choice::ProtocolState;
+use crate::settings::{Settings, is_schema_file};
 use crate::text;
 use crate::tool::program::Program;
 use crate::tool::toolbox::nearest_tool;
 use crate::tool::web::WebSearch;
-use crate::tool::{Source, notes};
+use crate::tool::{BUILT_IN_NAMES, Source, notes};
 
 /// An agent in the making. A command adds the parts that it needs.
 pub(super) struct Setup<'a> {
@@ -43,12 +45,16 @@ impl<'a> Setup<'a> {
         let mut agent = Agent::with_model(model);
         (agent.limits, agent.schema) = (settings.limits(), schema(settings)?);
         agent.toolbox.policy = settings.policy()?;
+        agent.toolbox.pauses = options.pause;
         agent.hosts = settings.hosts()?;
         let memory = options.memory.enabled.then(|| endpoints::memory(settings));
         let memory = memory.transpose()?.map(Arc::new);
         let notes = memory.clone().into_iter().flat_map(notes::tools);
 
         let mut builder = AgentBuilder::from(agent).system(settings.system());
+        let checks = &mut builder.agent.checks;
+        (checks.files, checks.commands) = (options.expect.clone(), options.check.clone());
+        checks.retries = options.check_retries.unwrap_or(checks.retries);
         builder.mcp = mcp_options(settings, warnings);
         builder.protected = settings.named_files()?;
         builder.user_agent.clone_from(&options.user_agent);
@@ -115,16 +121,20 @@ impl<'a> Setup<'a> {
     }
 }
 
-/// `model`, with what the settings say of every model.
-pub(super) fn model(
-    settings: &Settings,
-    model: Arc<dyn Model>,
-    window: Option<u64>,
-) -> SharedModel {
-    let mut model = SharedModel::new(model);
-    model.window.tokens = window;
-    model.window.reserved = settings.options.max_tokens.map_or(0, u64::from);
-    *lock(&model.protocol) = settings.options.protocol.unwrap_or_default();
+/// The model called `name`, with what the settings say of it.
+pub(super) fn model(settings: &Settings, endpoints: &Endpoints<'_>, name: &str) -> SharedModel {
+    let (options, address) = (&settings.options, &endpoints.target.address);
+    let mut model = SharedModel::new(endpoints.model(name));
+    model.window.tokens = endpoints.context_window(name);
+    model.window.reserved = options.max_tokens.map_or(0, u64::from);
+    model.price = match options.prices.get(name) {
+        Some(rates) => Price::Given(*rates),
+        None => Price::listed(address.provider.map(|provider| provider.name), name),
+    };
+    let cache = digest(format!("{} {name}", address.shown()).as_bytes());
+    let cache = settings.home.cache.join("protocols").join(cache);
+    let chosen = options.protocol.unwrap_or_default();
+    model.protocol = Arc::new(ProtocolState::new(chosen, Some(cache)));
     model
 }
 
@@ -144,31 +154,40 @@ pub(super) fn mcp_options(settings: &Settings, warnings: &Events) -> mcp::Option
 }
 
 fn schema(settings: &Settings) -> anyhow::Result<Option<Arc<Schema>>> {
-    let Some(path) = &settings.options.schema else {
+    let Some(given) = &settings.options.schema else {
         return Ok(None);
     };
-    let schema = text::decode(&text::read_settings(path)?).and_then(|text| Schema::parse(&text));
-    let schema = schema.with_context(|| format!("--schema {}", path.display()))?;
+    let text = given.to_string_lossy();
+    let schema = if is_schema_file(given, Path::new("")) {
+        text::decode(&text::read_settings(given)?).and_then(|text| Schema::parse(&text))
+    } else if text.trim_start().starts_with('{') {
+        Schema::parse(&text)
+    } else {
+        Schema::of_fields(&text)
+    };
+    let schema = schema.with_context(|| format!("--schema {}", text::brief(&text, 200)))?;
     Ok(Some(Arc::new(schema)))
 }
 
-/// A `--deny` that matches nothing would protect nothing, in silence.
+/// A `--deny` that matches nothing would protect nothing, and an `--allow` would allow nothing.
 fn warn_of_misspelling(agent: &Agent, warnings: &Events) {
-    const SOMETIMES_OFFERED: [&str; 5] = ["shell", "web_search", "remember", "recall", "delegate"];
-    if agent.toolbox.policy.deny.is_empty() {
+    let policy = &agent.toolbox.policy;
+    if policy.allow.is_empty() && policy.deny.is_empty() {
         return;
     }
     let tools = [agent.toolbox.tools.clone(), agent.servers.tools()].concat();
     let names = tools.iter().map(|tool| tool.spec().name.as_str());
-    let names: Vec<&str> = names.chain(SOMETIMES_OFFERED).collect();
-    for pattern in &agent.toolbox.policy.deny {
-        let glob = pattern.as_str();
-        if !names.iter().any(|name| pattern.matches(name))
-            && let Some(near) = nearest_tool(glob, &names)
-        {
-            warnings.warn(format!(
-                "--deny {glob} matches no tool; did you mean {near}?"
-            ));
+    let names: Vec<&str> = names.chain(BUILT_IN_NAMES).collect();
+    for (flag, patterns) in [("--allow", &policy.allow), ("--deny", &policy.deny)] {
+        for pattern in patterns {
+            if !names.iter().any(|name| pattern.matches(name)) {
+                let glob = pattern.as_str();
+                let advice = match nearest_tool(glob, &names) {
+                    Some(near) => format!("did you mean {near}?"),
+                    None => "`agent tools` lists them".to_owned(),
+                };
+                warnings.warn(format!("{flag} {glob} matches no tool; {advice}"));
+            }
         }
     }
 }

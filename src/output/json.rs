@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::event::{Event, Outcome};
 use crate::failure::Code;
-use crate::message::Usage;
+use crate::message::{ToolCall, Usage};
 use crate::secret;
 use crate::settings::Format;
 
@@ -20,8 +20,28 @@ pub(crate) struct Report<'a> {
     session: Option<&'a str>,
     steps: u32,
     usage: Tokens,
+    cost_usd: Option<f64>,
     seconds: f64,
     files: &'a [String],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pending: Vec<Call<'a>>,
+}
+
+#[derive(Serialize)]
+struct Call<'a> {
+    id: &'a str,
+    name: &'a str,
+    arguments: &'a Value,
+}
+
+impl<'a> From<&'a ToolCall> for Call<'a> {
+    fn from(call: &'a ToolCall) -> Self {
+        Self {
+            id: &call.id,
+            name: &call.name,
+            arguments: &call.arguments,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -75,8 +95,10 @@ impl<'a> Report<'a> {
                 cached_tokens,
                 estimated,
             },
+            cost_usd: outcome.cost_usd.map(rounded_cost),
             seconds: rounded(outcome.seconds),
             files: &outcome.files,
+            pending: outcome.pending.iter().map(Call::from).collect(),
         }
     }
 }
@@ -109,6 +131,12 @@ pub(crate) enum Line<'a> {
         name: &'a str,
         output: &'a str,
         is_error: bool,
+        seconds: f64,
+    },
+    Check {
+        name: &'a str,
+        passed: bool,
+        output: &'a str,
         seconds: f64,
     },
     Retry {
@@ -181,6 +209,17 @@ impl<'a> Line<'a> {
                 is_error: result.is_error,
                 seconds: rounded(*seconds),
             },
+            Event::Check {
+                name,
+                passed,
+                output,
+                seconds,
+            } => Self::Check {
+                name,
+                passed: *passed,
+                output,
+                seconds: rounded(*seconds),
+            },
             Event::Retry {
                 attempt,
                 seconds,
@@ -222,4 +261,9 @@ pub(crate) fn listing<T: Serialize>(
 
 fn rounded(seconds: f64) -> f64 {
     (seconds * 1000.0).round() / 1000.0
+}
+
+/// Without the noise that adding floats leaves.
+pub(crate) fn rounded_cost(dollars: f64) -> f64 {
+    (dollars * 1e10).round() / 1e10
 }

@@ -2,7 +2,8 @@
 
 use super::sanitise;
 use super::view::{duration, tokens};
-use crate::event::Event;
+use crate::agent::price::dollars;
+use crate::event::{Decision, Event};
 use crate::session::Record;
 use crate::text::counted;
 
@@ -48,6 +49,23 @@ pub(crate) fn of(record: &Record) -> String {
                 &format!("result of {} ({}):", result.name, duration(*seconds)),
                 &result.output,
             ),
+            Event::Resume { decision, .. } => match decision {
+                None => add("resumed", ""),
+                Some(Decision::Approve) => add("approved", ""),
+                Some(Decision::Reject(reason)) => add("rejected:", reason),
+            },
+            Event::Check {
+                name,
+                passed,
+                output,
+                ..
+            } => add(
+                &format!(
+                    "check {name} {}:",
+                    if *passed { "passed" } else { "failed" }
+                ),
+                output,
+            ),
             Event::Retry { reason, .. } => add("retry:", reason),
             Event::Compaction(compaction) => add(
                 &format!("compaction of {}:", counted(compaction.replaced, "message")),
@@ -60,11 +78,12 @@ pub(crate) fn of(record: &Record) -> String {
                     .as_ref()
                     .map(|failure| format!("\n{failure}"))
                     .unwrap_or_default();
-                let spent = [
+                let mut spent = vec![
                     counted(outcome.steps, "step"),
                     tokens(outcome.usage),
                     duration(outcome.seconds),
                 ];
+                spent.extend(outcome.cost_usd.map(dollars));
                 add(
                     &format!("{}:", outcome.status()),
                     &(spent.join(" · ") + &why),

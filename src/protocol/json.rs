@@ -62,12 +62,12 @@ impl Syntax for Json {
     }
 }
 
-/// Whether `text` is nothing but a call of one of `tools`.
-pub(super) fn is_bare_call(text: &str, tools: &[&ToolSpec]) -> bool {
-    serde_json::from_str::<Value>(text).is_ok_and(|value| {
-        action(value.get(0).unwrap_or(&value), tools)
-            .is_some_and(|(name, _)| text::find(name, tools).is_some())
-    })
+/// Whether `value` is a call of one of `tools`, bare or wrapped as OpenAI wraps it.
+pub(super) fn called_tool(value: &Value, tools: &[&ToolSpec]) -> bool {
+    let calls = value.get("tool_calls").unwrap_or(value);
+    let first = calls.get(0).unwrap_or(calls);
+    let call = first.get("function").unwrap_or(first);
+    action(call, tools).is_some_and(|(name, _)| text::find(name, tools).is_some())
 }
 
 /// The name and arguments, if `value` is a call and not data that happens to have such a key.

@@ -6,20 +6,25 @@ mod json;
 mod leaks;
 mod native;
 mod react;
+pub(crate) mod schema;
 mod text;
 
 use std::borrow::Cow;
 
 use crate::message::{Message, Reply};
 use crate::model::Request;
+use crate::prompt::ReplyFault;
 use crate::tool::ToolSpec;
 
 pub(crate) trait Protocol: Send + Sync {
     /// What the model is sent for `request`.
     fn encode<'a>(&self, request: Request<'a>) -> Encoded<'a>;
 
-    /// Turns a reply into words and calls. The error is a correction for the model.
-    fn decode(&self, reply: &mut Reply, tools: &[&ToolSpec]) -> Result<(), String>;
+    /// Turns a reply into words and calls.
+    fn decode(&self, reply: &mut Reply, tools: &[&ToolSpec]) -> Result<(), ReplyFault>;
+
+    /// How to write a call and an answer, for a model that has to be told.
+    fn rules(&self) -> Option<&'static str>;
 
     /// Whether a reply's text is meant for the user as it arrives, before it is decoded.
     fn streams(&self) -> bool;
@@ -28,8 +33,9 @@ pub(crate) trait Protocol: Send + Sync {
 /// A request as a protocol has rewritten it.
 pub(crate) struct Encoded<'a> {
     system: Cow<'a, str>,
-    messages: Cow<'a, [Message]>,
+    pub messages: Cow<'a, [Message]>,
     tools: &'a [&'a ToolSpec],
+    schema: Option<&'a serde_json::Value>,
 }
 
 impl Encoded<'_> {
@@ -38,13 +44,9 @@ impl Encoded<'_> {
             system: &self.system,
             messages: &self.messages,
             tools: self.tools,
-            schema: None,
+            schema: self.schema,
         }
     }
-}
-
-fn names<'a>(tools: &[&'a ToolSpec]) -> Vec<&'a str> {
-    tools.iter().map(|spec| spec.name.as_str()).collect()
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::leaks::has_leaked_call;
-use super::{Encoded, Protocol, names};
+use super::leaks::has_marked_call;
+use super::{Encoded, Protocol};
 use crate::message::{Message, Reply, ToolCall};
 use crate::model::Request;
 use crate::prompt::{self, ReplyFault};
@@ -15,6 +15,11 @@ pub(super) trait Syntax: Send + Sync {
     /// The two forms of a reply, for the prompt and for corrections.
     const RULES: &str;
     const RESULT_LABEL: &str;
+
+    /// The tool's line in the prompt.
+    fn describe(&self, spec: &ToolSpec) -> String {
+        describe(spec)
+    }
 
     fn write_call(&self, thought: &str, call: &ToolCall) -> String;
 
@@ -29,7 +34,11 @@ pub(super) struct Text<S>(pub S);
 
 impl<S: Syntax> Protocol for Text<S> {
     fn encode<'a>(&self, request: Request<'a>) -> Encoded<'a> {
-        let tools: String = request.tools.iter().map(|spec| describe(spec)).collect();
+        let tools: String = request
+            .tools
+            .iter()
+            .map(|spec| self.0.describe(spec))
+            .collect();
         let system = paragraphs(&[request.system, &prompt::tools_in_text(&tools, S::RULES)]);
         let examples = prompt::examples(|name| find(name, request.tools).is_some());
         let mut messages = Vec::new();
@@ -45,10 +54,11 @@ impl<S: Syntax> Protocol for Text<S> {
             system: system.into(),
             messages: messages.into(),
             tools: &[],
+            schema: request.schema,
         }
     }
 
-    fn decode(&self, reply: &mut Reply, tools: &[&ToolSpec]) -> Result<(), String> {
+    fn decode(&self, reply: &mut Reply, tools: &[&ToolSpec]) -> Result<(), ReplyFault> {
         // An endpoint may recognise a call by itself.
         if !reply.calls.is_empty() {
             return Ok(());
@@ -58,13 +68,11 @@ impl<S: Syntax> Protocol for Text<S> {
             .read(reply.text.trim(), tools)
             .and_then(|read| match read {
                 _ if read.is_empty() => Err(ReplyFault::NoCallOrAnswer),
-                _ if read.calls.is_empty() && has_leaked_call(&read.text) => {
+                _ if read.calls.is_empty() && has_marked_call(&read.text) => {
                     Err(ReplyFault::ForeignCall)
                 }
                 read => Ok(read),
-            });
-        let read =
-            read.map_err(|fault| prompt::correction(&fault, &names(tools), Some(S::RULES)))?;
+            })?;
         // Small models run on past their call until they are cut. The call is whole if adding text
         // to the reply would not change it.
         if reply.cut && !read.calls.is_empty() {
@@ -74,6 +82,10 @@ impl<S: Syntax> Protocol for Text<S> {
         reply.passback.remove("content");
         (reply.text, reply.calls) = (read.text, read.calls);
         Ok(())
+    }
+
+    fn rules(&self) -> Option<&'static str> {
+        Some(S::RULES)
     }
 
     fn streams(&self) -> bool {
@@ -145,7 +157,7 @@ pub(super) fn finished(arguments: &Value) -> Reply {
     )
 }
 
-fn describe(spec: &ToolSpec) -> String {
+pub(super) fn describe(spec: &ToolSpec) -> String {
     let arguments = spec.arguments().map(|(name, schema)| {
         let mark = if spec.requires(name) { "" } else { "?" };
         let plain = schema

@@ -164,6 +164,13 @@ impl Writer {
             return Err(error.into());
         }
         self.header = None;
+        // Were a power cut to lose an approval, its calls could be approved and run again.
+        if let Event::Resume {
+            decision: Some(_), ..
+        } = event
+        {
+            self.file.sync_data()?;
+        }
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 mod log;
 mod store;
+mod summary;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +16,7 @@ use anyhow::Context;
 pub(crate) use self::log::{Entry, Header};
 use self::log::{Reader, Writer};
 pub(crate) use self::store::{Scope, SessionPath};
+pub(crate) use self::summary::Summary;
 use crate::agent::history::History;
 use crate::event::Events;
 use crate::failure::{Code, Failure};

@@ -9,11 +9,20 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::options::Options;
+use super::options::{Options, is_schema_file};
 use crate::text::{self, nearest};
 
 /// The settings that are lists, for which a file may give one string.
-const LISTS: [&str; 6] = ["file", "mcp", "mcp_config", "allow", "deny", "allow_host"];
+const LISTS: [&str; 8] = [
+    "file",
+    "mcp",
+    "mcp_config",
+    "allow",
+    "deny",
+    "allow_host",
+    "expect",
+    "check",
+];
 
 /// Where a setting came from, from the weakest source to the strongest.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -118,7 +127,14 @@ pub(super) fn of_toml(bytes: &[u8], path: &Path) -> anyhow::Result<Map<String, V
     let beside = path.parent().unwrap_or(path);
     for (name, value) in &mut layer {
         match (name.as_str(), value) {
-            ("schema", value) => anchor(value, beside),
+            ("schema", value)
+                if options
+                    .schema
+                    .as_ref()
+                    .is_some_and(|schema| is_schema_file(schema, beside)) =>
+            {
+                anchor(value, beside)
+            }
             ("file" | "mcp_config", Value::Array(paths)) => {
                 paths.iter_mut().for_each(|path| anchor(path, beside))
             }

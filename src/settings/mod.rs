@@ -2,6 +2,7 @@
 
 mod layers;
 mod options;
+mod stored;
 mod target;
 pub(crate) mod trust;
 mod variables;
@@ -13,7 +14,9 @@ use anyhow::{Context, ensure};
 use serde_json::json;
 
 use self::layers::{Layers, Origin, given, of_toml};
-pub(crate) use self::options::{Format, Options, Place, ProfileSettings};
+pub(crate) use self::options::{Format, Options, Place, ProfileSettings, is_schema_file};
+use self::stored::ENDPOINT_VARIABLES;
+pub(crate) use self::stored::StoredOptions;
 pub(crate) use self::target::Target;
 use self::trust::{AGENT_TOML, DOTENV, MCP_JSON};
 use self::variables::{Variables, of_environment};
@@ -44,6 +47,8 @@ pub(crate) struct Settings {
     pub variables: Variables,
     /// What was skipped, for the user to be told.
     pub notices: Vec<String>,
+    /// What to store with each task.
+    pub stored: StoredOptions,
     /// The content of the folder's `.mcp.json`, if that is trusted.
     folder_servers: Option<Vec<u8>>,
     named_config: Option<PathBuf>,
@@ -62,6 +67,24 @@ impl Place {
 
 impl Settings {
     pub fn resolve(flags: Options, place: &Place) -> anyhow::Result<Self> {
+        Self::resolve_over(&StoredOptions::default(), flags, place)
+    }
+
+    /// The settings with which a stored task goes on.
+    pub fn resumed(
+        mut stored: StoredOptions,
+        flags: &Options,
+        place: &Place,
+    ) -> anyhow::Result<Self> {
+        let (flags, place) = stored.under(flags, place)?;
+        Self::resolve_over(&stored, flags, &place)
+    }
+
+    fn resolve_over(
+        earlier: &StoredOptions,
+        flags: Options,
+        place: &Place,
+    ) -> anyhow::Result<Self> {
         let (home, folder) = (Home::locate()?, place.folder()?);
         let mut notices = Vec::new();
         let variables = match trust::read(&home, &folder, DOTENV) {
@@ -105,11 +128,14 @@ impl Settings {
                 &Origin::NamedFile(path.clone()),
             );
         }
-        for (setting, name) in [("base_url", "OPENAI_BASE_URL"), ("model", "OPENAI_MODEL")] {
-            if let Some((value, origin)) = variables.traced(name) {
+        for (setting, name) in ENDPOINT_VARIABLES {
+            let value = of_environment(name).or(earlier.environment.get(name).cloned());
+            let value = value.map(|value| (value, Origin::Environment));
+            if let Some((value, origin)) = value.or(variables.traced(name)) {
                 layers.lay(given(json!({setting: value})), &origin);
             }
         }
+        let stored = StoredOptions::new(&flags, place, &folder)?;
         let options = with_flags(&mut layers, flags)?;
         let folder_servers = accepted(MCP_JSON, &options.mcp_config)?;
         Ok(Self {
@@ -127,6 +153,7 @@ impl Settings {
             layers,
             variables,
             notices,
+            stored,
             folder_servers,
         })
     }
@@ -191,6 +218,7 @@ impl Settings {
         Limits {
             max_steps: options.max_steps.map_or(usual.max_steps, Into::into),
             max_total_tokens: options.max_total_tokens.map(Into::into),
+            max_cost: options.max_cost.map(|most| most.0),
             timeout: options.timeout.map(|seconds| seconds.0),
             tool_timeout: options
                 .tool_timeout
@@ -274,7 +302,8 @@ fn with_flags(layers: &mut Layers, flags: Options) -> anyhow::Result<Options> {
                 names => format!("there is no profile `{name}`; the profiles are {names}"),
             }
         })?;
-        let layer = json!({"model": profile.model, "allow": profile.allow, "deny": profile.deny, "read_only": profile.read_only});
+        let layer = json!({"model": profile.model, "allow": profile.allow, "deny": profile.deny, "read_only": profile.read_only,
+            "expect": profile.expect, "check": profile.check, "check_retries": profile.check_retries});
         layers.lay(given(layer), &Origin::Profile(name));
     }
     layers.lay(given(serde_json::to_value(&flags)?), &Origin::Flag);
@@ -283,6 +312,10 @@ fn with_flags(layers: &mut Layers, flags: Options) -> anyhow::Result<Options> {
     options.mcp_config.extend(flags.mcp_config);
     options.schema = flags.schema.or(options.schema);
     options.memory.enabled |= flags.memory_flag;
+    ensure!(
+        !(options.pause && options.no_save),
+        "--pause needs the session that --no-save would not store; leave one out"
+    );
     for own in ["messages", "tools"] {
         ensure!(
             options

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use serde::de::{self, MapAccess, value::MapAccessDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+use crate::agent::price::{Dollars, Rates};
 use crate::model::wire::{ApiChoice, Effort};
 use crate::protocol::choice::ProtocolChoice;
 use crate::tool::program::ProgramSettings;
@@ -35,7 +36,7 @@ pub(crate) struct Options {
     /// How much the model thinks before it replies [default: the model's own]
     #[arg(long, ignore_case = true, help_heading = "Model")]
     pub reasoning: Option<Effort>,
-    /// How tools are put to the model; auto is native, then json if that is refused [default: auto]
+    /// How tools are put to the model; auto is native, json where that fails, and schema for a small model [default: auto]
     #[arg(long, ignore_case = true, help_heading = "Model")]
     pub protocol: Option<ProtocolChoice>,
     /// Sampling temperature
@@ -76,6 +77,16 @@ pub(crate) struct Options {
     #[serde(skip)]
     pub memory_flag: bool,
 
+    /// Fail unless the task writes this file; repeatable
+    #[arg(long, value_name = "FILE", value_parser = filled, help_heading = "Outcome")]
+    pub expect: Vec<String>,
+    /// Fail unless this command succeeds, with the answer on its standard input; repeatable
+    #[arg(long, value_name = "COMMAND", value_parser = filled, help_heading = "Outcome")]
+    pub check: Vec<String>,
+    /// How often the model may put right what fails those [default: 2]
+    #[arg(long, value_name = "N", help_heading = "Outcome")]
+    pub check_retries: Option<u32>,
+
     /// Use an MCP server; repeatable
     #[arg(long, value_name = "[NAME=]COMMAND|URL", help_heading = "Tools")]
     pub mcp: Vec<String>,
@@ -102,6 +113,9 @@ pub(crate) struct Options {
     /// Never ask, as if there were no terminal
     #[arg(long, help_heading = "Permission")]
     pub no_ask: bool,
+    /// With no terminal, stop before a call that needs approval; see `agent sessions approve`
+    #[arg(long, help_heading = "Permission")]
+    pub pause: bool,
     /// Withdraw every tool that changes something
     #[arg(long, help_heading = "Permission")]
     pub read_only: bool,
@@ -118,6 +132,9 @@ pub(crate) struct Options {
     /// The most tokens in a task
     #[arg(long, value_name = "N", help_heading = "Limits")]
     pub max_total_tokens: Option<NonZeroU64>,
+    /// The most US dollars for a task
+    #[arg(long, value_name = "USD", help_heading = "Limits")]
+    pub max_cost: Option<Dollars>,
     /// Tries of a request after the first [default: 4]
     #[arg(long, value_name = "N", help_heading = "Limits")]
     pub retries: Option<u32>,
@@ -140,8 +157,8 @@ pub(crate) struct Options {
     /// The answer, one JSON result, or JSON events [default: text]
     #[arg(long, ignore_case = true, help_heading = "Output")]
     pub format: Option<Format>,
-    /// Answer with JSON that conforms to this JSON Schema, or fail
-    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    /// Answer with JSON that conforms to a JSON Schema, or has fields such as 'name, price:number'
+    #[arg(long, value_name = "FILE|JSON|FIELDS", help_heading = "Output")]
     #[serde(skip_serializing)]
     pub schema: Option<PathBuf>,
     /// Show only warnings and errors on standard error
@@ -164,6 +181,9 @@ pub(crate) struct Options {
     #[arg(skip)]
     #[serde(skip_serializing)]
     pub search: Option<SearchSettings>,
+    #[arg(skip)]
+    #[serde(skip_serializing)]
+    pub prices: BTreeMap<String, Rates>,
     #[arg(skip)]
     #[serde(skip_serializing, deserialize_with = "table_or_switch")]
     pub memory: MemorySettings,
@@ -200,6 +220,11 @@ pub(crate) struct ProfileSettings {
     pub allow: Vec<String>,
     pub deny: Vec<String>,
     pub read_only: bool,
+    #[serde(deserialize_with = "one_or_list")]
+    pub expect: Vec<String>,
+    #[serde(deserialize_with = "one_or_list")]
+    pub check: Vec<String>,
+    pub check_retries: Option<u32>,
 }
 
 /// The `[memory]` table. `memory = true` is short for `enabled` alone.
@@ -238,6 +263,27 @@ impl FromStr for Seconds {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         text.parse().unwrap_or(0.0).try_into()
+    }
+}
+
+/// Whether a value of `--schema` names a file, and is not JSON or a list of fields.
+pub(crate) fn is_schema_file(value: &Path, folder: &Path) -> bool {
+    let text = value.to_string_lossy();
+    let looks_like_one = text.contains(['.', '/', '\\']) && !text.contains([',', '，']);
+    !text.trim_start().starts_with('{') && (looks_like_one || folder.join(value).exists())
+}
+
+/// An unset variable in a script must not become a check that always holds.
+fn filled(text: &str) -> Result<String, &'static str> {
+    (!text.trim().is_empty())
+        .then(|| text.to_owned())
+        .ok_or("it is empty")
+}
+
+fn one_or_list<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    match Value::deserialize(input)? {
+        Value::String(one) => Ok(vec![one]),
+        list => Vec::deserialize(list).map_err(de::Error::custom),
     }
 }
 

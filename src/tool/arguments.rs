@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use jsonschema::Validator;
 use serde_json::Value;
 
-use super::ToolSpec;
+use super::{BUILT_IN, ToolSpec};
 use crate::lock::lock;
 use crate::prompt;
 use crate::text::brief;
@@ -20,6 +20,9 @@ pub(super) struct Checker(Mutex<HashMap<String, Option<Arc<Validator>>>>);
 impl Checker {
     /// The arguments to call the tool with, or what to tell the model.
     pub fn check(&self, spec: &ToolSpec, mut arguments: Value) -> Result<Value, String> {
+        if spec.source == BUILT_IN && is_ours(&spec.name) {
+            tidy(&mut arguments, spec).map_err(|fault| wrong_call(&fault, spec))?;
+        }
         // A schema that does not compile is left to the tool itself.
         let Some(validator) = self.validator(&spec.parameters) else {
             return Ok(arguments);
@@ -46,6 +49,31 @@ impl Checker {
             .or_insert_with(compile)
             .clone()
     }
+}
+
+/// A library's user has tools of the same source, which may take arguments that they don't list.
+fn is_ours(name: &str) -> bool {
+    super::BUILT_IN_NAMES.contains(&name)
+}
+
+/// Drops the blanks with which models fill arguments that they have no use for, and refuses any
+/// other argument that the tool lacks: ignoring `append` would overwrite a file.
+fn tidy(arguments: &mut Value, spec: &ToolSpec) -> Result<(), String> {
+    let Value::Object(fields) = arguments else {
+        return Ok(());
+    };
+    fields.retain(|name, value| spec.requires(name) || !(value.is_null() || value == ""));
+    let known = &spec.parameters["properties"];
+    if let Some(name) = fields.keys().find(|name| known.get(name).is_none()) {
+        return Err(format!(
+            "there is no argument `{}`. Nothing ran",
+            brief(name, 60)
+        ));
+    }
+    if let Some(content @ (Value::Object(_) | Value::Array(_))) = fields.get_mut("content") {
+        *content = format!("{content:#}\n").into();
+    }
+    Ok(())
 }
 
 /// Where and how `value` breaks the schema, if it does.

@@ -6,6 +6,7 @@ pub(crate) mod clock;
 mod context;
 pub(crate) mod files;
 pub(crate) mod find_tools;
+pub(crate) mod give_up;
 pub(crate) mod notes;
 pub(crate) mod page;
 mod picture;
@@ -88,9 +89,20 @@ pub struct ToolSpec {
     /// Whether a call waits its turn although the tool itself changes nothing.
     #[serde(skip)]
     pub(crate) alone: bool,
+    /// Whether a call is the model's way to fail the task.
+    #[serde(skip)]
+    pub(crate) gives_up: bool,
 }
 
 pub(crate) const BUILT_IN: &str = "built-in";
+
+/// Every tool of this crate, whether or not a run offers it.
+#[rustfmt::skip]
+pub(crate) const BUILT_IN_NAMES: [&str; 16] = [
+    "calculator", "current_time", "read_file", "list_files", "search_files", "write_file",
+    "edit_file", "fetch", "shell", "web_search", "remember", "recall", "delegate", give_up::NAME,
+    "find_tools", read_more::NAME,
+];
 
 impl ToolSpec {
     /// A tool without arguments; add them with [`required`](Self::required) and
@@ -104,6 +116,7 @@ impl ToolSpec {
             source: BUILT_IN.to_owned(),
             caution: None,
             alone: false,
+            gives_up: false,
         }
     }
 

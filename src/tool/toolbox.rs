@@ -19,13 +19,19 @@ pub(crate) struct Toolbox {
     pub tools: Vec<Arc<dyn Tool>>,
     pub policy: Policy,
     pub approvals: Arc<Approvals>,
+    /// Whether a call that nobody can be asked about stops the task, to wait for approval.
+    pub pauses: bool,
     checker: Arc<Checker>,
 }
 
 /// Why a call does not run.
 pub(crate) enum NotRun {
-    /// What the model is told.
-    Because(String),
+    /// The tool is unknown or the arguments are wrong, as the model is told.
+    Invalid(String),
+    /// With the user's reason, which may be empty.
+    Declined(String),
+    /// A small model has made this very call before.
+    Repeated,
     /// It needs approval, and there is no approver.
     NobodyToAsk,
 }
@@ -37,7 +43,7 @@ impl Toolbox {
 
     /// Whether a tool that needs approval has any way to get it.
     pub fn could_approve(&self, name: &str) -> bool {
-        self.approvals.has_approver() || self.policy.approves(name)
+        self.pauses || self.approvals.has_approver() || self.policy.approves(name)
     }
 
     /// Finds the tool among `tools`, checks the arguments, and gets approval if that is needed.
@@ -46,38 +52,48 @@ impl Toolbox {
         tools: &[Arc<dyn Tool>],
         call: &ToolCall,
     ) -> Result<Prepared, NotRun> {
+        let prepared = self.validate(tools, call)?;
+        if !self.needs_approval(&prepared) {
+            return Ok(prepared);
+        }
+        let spec = prepared.tool.spec();
+        let request = ApprovalRequest {
+            tool: &spec.name,
+            arguments: &prepared.arguments,
+            caution: spec.caution.as_deref(),
+        };
+        match self.approvals.ask(&request).await {
+            Some(Approval::Yes | Approval::Always) => Ok(prepared),
+            Some(Approval::No) => Err(NotRun::Declined(String::new())),
+            None => Err(NotRun::NobodyToAsk),
+        }
+    }
+
+    /// As `prepare`, for a call that has its approval already.
+    pub fn validate(&self, tools: &[Arc<dyn Tool>], call: &ToolCall) -> Result<Prepared, NotRun> {
         let tool = find(tools, &call.name);
-        let tool = tool.ok_or_else(|| NotRun::Because(unknown(tools, &call.name)))?;
+        let tool = tool.ok_or_else(|| NotRun::Invalid(unknown(tools, &call.name)))?;
         let spec = tool.spec();
-        if let Some(fault) = &call.fault {
-            return Err(NotRun::Because(wrong_call(
-                &format!("{fault}. Nothing ran"),
-                spec,
-            )));
-        }
-        let arguments = self.checker.check(spec, call.arguments.clone());
-        let arguments = arguments.map_err(NotRun::Because)?;
-        if self.permission(spec) == Permission::Ask {
-            let request = ApprovalRequest {
-                tool: &spec.name,
-                arguments: &arguments,
-                caution: spec.caution.as_deref(),
-            };
-            match self.approvals.ask(&request).await {
-                Some(Approval::Yes | Approval::Always) => {}
-                Some(Approval::No) => return Err(NotRun::Because(prompt::DECLINED.to_owned())),
-                None => return Err(NotRun::NobodyToAsk),
-            }
-        }
-        let tool = tool.clone();
+        let arguments = match &call.fault {
+            _ if spec.gives_up => Ok(Value::Null),
+            Some(fault) => Err(wrong_call(&format!("{fault}. Nothing ran"), spec)),
+            None => self.checker.check(spec, call.arguments.clone()),
+        };
+        let (tool, arguments) = (tool.clone(), arguments.map_err(NotRun::Invalid)?);
         Ok(Prepared { tool, arguments })
+    }
+
+    pub fn needs_approval(&self, prepared: &Prepared) -> bool {
+        self.permission(prepared.tool.spec()) == Permission::Ask
     }
 }
 
 impl NotRun {
     pub fn result(self, call: &ToolCall) -> ToolResult {
         let reason = match self {
-            Self::Because(reason) => reason,
+            Self::Invalid(reason) => reason,
+            Self::Declined(reason) => prompt::declined(&reason),
+            Self::Repeated => prompt::NOT_RUN_AGAIN.to_owned(),
             Self::NobodyToAsk => prompt::NOBODY_TO_ASK.to_owned(),
         };
         ToolResult::new(call, Err(reason))
@@ -122,7 +138,7 @@ pub(crate) fn side_by_side<'a>(
     calls.chunk_by(|a, b| reads(a) && reads(b)).collect()
 }
 
-fn find<'a>(tools: &'a [Arc<dyn Tool>], name: &str) -> Option<&'a Arc<dyn Tool>> {
+pub(crate) fn find<'a>(tools: &'a [Arc<dyn Tool>], name: &str) -> Option<&'a Arc<dyn Tool>> {
     tools.iter().find(|tool| tool.spec().name == name)
 }
 

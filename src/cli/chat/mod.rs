@@ -5,7 +5,7 @@ mod prompt;
 use self::prompt::Prompt;
 use super::runner::{Conversation, Runner, SessionFlags, Turn};
 use super::signals::{SIGINT, Signals};
-use super::{tools, undo};
+use super::{resume, tools, undo};
 use crate::agent::run::Run;
 use crate::event::Events;
 use crate::failure::{Code, Failure};
@@ -125,7 +125,10 @@ impl Chat<'_> {
         self.steps += outcome.steps;
         self.usage += outcome.usage;
         self.undoable += u32::from(!outcome.files.is_empty());
+        // A person goes on by typing. A script's chat ends here, and frees its session.
+        let next = resume::next_command(&self.conversation).filter(|_| !self.attended);
         view.finish(&outcome)
+            .map_err(|failure| resume::followed_by(failure, next))
     }
 
     async fn run_command(&mut self, command: &str) -> Result<(), Failure> {

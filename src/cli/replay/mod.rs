@@ -64,7 +64,7 @@ async fn replay(name: &str, settings: &Settings, view: &View) -> Result<Outcome,
         if outcome.failure.as_ref().is_some_and(|failure| {
             !matches!(
                 failure.code,
-                Code::Other | Code::ReplayDiffers | Code::Repetition
+                Code::Other | Code::GaveUp | Code::ReplayDiffers | Code::Repetition
             )
         }) {
             break;

@@ -6,6 +6,7 @@ use crate::agent::run::Task;
 use crate::event::Event;
 use crate::failure::{Code, Failure};
 use crate::message::{Reply, ToolResult};
+use crate::prompt;
 use crate::session::Entry;
 use crate::tool::page;
 
@@ -47,6 +48,7 @@ fn task(entries: &[Entry]) -> Option<Recorded> {
             text: task.clone(),
             images: images.clone(),
             notes: notes.clone(),
+            options: None,
         },
         ..Recorded::default()
     };
@@ -79,8 +81,19 @@ fn task(entries: &[Entry]) -> Option<Recorded> {
             }
             // The task went on after its failure.
             (Event::Resume { .. }, _) => drop(model.replies.pop_if(|last| last.is_err())),
+            // An answer that was sent back did not end the task.
+            (Event::Check { passed: false, .. }, _) => {
+                model
+                    .replies
+                    .pop_if(|last| last.as_ref().is_ok_and(|reply| reply.calls.is_empty()));
+            }
             (Event::End(outcome), _) if outcome.answer.is_none() => {
-                model.replies.extend(outcome.failure.clone().map(Err));
+                // The recorded call of `give_up` brings that end about again.
+                let failure = outcome
+                    .failure
+                    .clone()
+                    .filter(|failure| failure.code != Code::GaveUp);
+                model.replies.extend(failure.map(Err));
             }
             _ => {}
         }
@@ -101,7 +114,8 @@ fn as_far_as_it_ran(reply: &Reply, depth: usize, later: &[Entry]) -> Option<Repl
         .iter()
         .map(|entry| entry.event.innermost())
         .filter(|(_, at)| *at == depth);
-    let step = own.take_while(|(event, _)| !matches!(event, Event::Reply { .. } | Event::End(_)));
+    let step =
+        own.take_while(|(event, _)| !matches!(event, Event::Reply { .. } | Event::Start { .. }));
     let answered: HashSet<&String> = step
         .filter_map(|(event, _)| match event {
             Event::ToolResult { result, .. } => Some(&result.id),
@@ -118,8 +132,11 @@ impl Results {
     pub fn difference(&mut self, result: &ToolResult, depth: usize) -> Option<String> {
         let recorded = self.0.get_mut(&(depth, result.id.clone()))?.pop_front()?;
         let now = crate::secret::hide(&result.output);
+        // Whether `give_up` was on offer is no part of what the tool did.
+        let [recorded, now] =
+            [&recorded, &*now].map(|text| text.trim_end_matches(prompt::OR_GIVE_UP));
         // A window that was learnt during the task changed where results were cut. The clock is meant to differ.
-        if page::agree(&recorded, &now) || (result.name == "current_time" && !result.is_error) {
+        if page::agree(recorded, now) || (result.name == "current_time" && !result.is_error) {
             return None;
         }
         let same = recorded
@@ -136,8 +153,8 @@ impl Results {
         Some(format!(
             "the result of {} differs from the recording, at line {line}\n  recorded: {}\n  now:      {}",
             result.name,
-            near(&recorded),
-            near(&now)
+            near(recorded),
+            near(now)
         ))
     }
 }

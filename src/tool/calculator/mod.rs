@@ -29,6 +29,10 @@ impl Tool for Calculator {
 
     async fn call(&self, arguments: Value, _: &Context) -> anyhow::Result<String> {
         let expression = arguments["expression"].as_str().unwrap_or_default();
+        anyhow::ensure!(
+            !expression.contains("://"),
+            "that is a URL, not arithmetic. Use fetch to read it"
+        );
         // The result repeats the expression, since small models take a bare number for the final answer.
         let asked = brief(expression.trim_end_matches([' ', '=', '?']), 80);
         let expression = expression.to_owned();

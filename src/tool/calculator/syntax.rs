@@ -175,7 +175,7 @@ impl<'a> Parser<'a> {
         let known = FUNCTIONS.split(' ').any(|known| known == name);
         ensure!(
             known || matches!(name, "pow" | "factorial"),
-            "unknown name {:?}. Give numbers without units or variables. Known: + - * / ^ % ! pi e {FUNCTIONS}",
+            "unknown name {:?}. This tool does only arithmetic, on numbers without units or variables: get the numbers first, with another tool. Known: + - * / ^ % ! pi e {FUNCTIONS}",
             brief(name, 40)
         );
         let opened = self.take("(");

@@ -1,0 +1,86 @@
+//! The task's own words, and the calls that have been made for it. Compaction does not shorten this.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::message::{ToolCall, ToolResult};
+use crate::text::head;
+
+#[derive(Default)]
+pub(super) struct Progress {
+    /// The first paragraph. Piped input and files follow it, and what they mention is no order.
+    pub task: String,
+    pub steps: Vec<Step>,
+}
+
+pub(super) struct Step {
+    pub tool: String,
+    /// The path or the URL, or else empty.
+    pub target: String,
+    pub failed: bool,
+    /// It was the same as an earlier one, with nothing written in between.
+    pub is_repeat: bool,
+    /// The result says how to read on.
+    pub has_more: bool,
+    digest: u64,
+}
+
+impl Step {
+    /// Whether it may have changed a file. Any tool but the built-in readers may.
+    pub fn wrote(&self) -> bool {
+        let only_reads = [
+            "calculator",
+            "current_time",
+            "list_files",
+            "recall",
+            "find_tools",
+        ];
+        !self.failed && !self.reads() && !only_reads.contains(&self.tool.as_str())
+    }
+
+    pub fn reads(&self) -> bool {
+        [
+            "read_file",
+            "fetch",
+            "search_files",
+            "web_search",
+            "read_more",
+        ]
+        .contains(&self.tool.as_str())
+    }
+}
+
+impl Progress {
+    pub fn new(task: &str) -> Self {
+        let first = head(task, 1000).split("\n\n").next().unwrap_or_default();
+        Self {
+            task: first.trim().to_owned(),
+            steps: Vec::new(),
+        }
+    }
+
+    pub fn add(&mut self, call: &ToolCall, result: &ToolResult) {
+        let target = ["path", "url"].map(|name| call.arguments[name].as_str());
+        self.steps.push(Step {
+            tool: call.name.clone(),
+            target: head(target[0].or(target[1]).unwrap_or_default(), 1000).to_owned(),
+            failed: result.is_error,
+            is_repeat: result.is_error && self.is_repeat(call),
+            has_more: result.output.ends_with(".]") && result.output.contains("start="),
+            digest: digest(call),
+        });
+    }
+
+    /// Whether `call` has been made, and nothing else has been written since to change its result.
+    pub fn is_repeat(&self, call: &ToolCall) -> bool {
+        let digest = digest(call);
+        let mut earlier = self.steps.iter().rev();
+        let decisive = earlier.find(|step| step.digest == digest || step.wrote());
+        decisive.is_some_and(|step| step.digest == digest)
+    }
+}
+
+fn digest(call: &ToolCall) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (&call.name, &call.arguments).hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,111 @@
+//! `agent sessions resume`, `approve` and `reject`: going on with a stored task.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::runner::{Conversation, Runner};
+use super::signals::Signals;
+use crate::event::{Decision, Outcome};
+use crate::failure::{Code, Failure};
+use crate::home::Home;
+use crate::model::retry::RateLimiter;
+use crate::output::view::View;
+use crate::output::{self, approve};
+use crate::session::SessionPath;
+use crate::settings::{Options, Place, Settings, StoredOptions};
+
+/// Takes the session's lock first, so that what is read here is what goes on.
+pub(super) fn open(
+    id: &str,
+    decision: Option<&Decision>,
+    flags: &Options,
+    place: &Place,
+) -> Result<(Conversation, Settings), Failure> {
+    let home = Home::locate().map_err(Failure::settings)?;
+    let conversation = Conversation::stored(SessionPath::stored(&home, id)?, Path::new("."))?;
+    let (history, quoted) = (&conversation.history, quoted(id));
+    let new_task = format!("To give it a new task: agent --session {quoted} \"TASK\"");
+    if let Err(mut failure) = history.can_resume(decision) {
+        let next = if history.can_resume(None).is_ok() {
+            resume_line(&quoted)
+        } else if history.can_resume(Some(&Decision::Approve)).is_ok() {
+            approve_lines(&quoted)
+        } else {
+            new_task
+        };
+        failure.message += &format!("\n{next}");
+        return Err(failure);
+    }
+    // Without its options, a task would go on free of the limits that it was given.
+    let stored = history
+        .options()
+        .map(|stored| StoredOptions::deserialize(&stored["settings"]));
+    let Some(Ok(stored)) = stored else {
+        let message =
+            format!("{id} was stored without its options, so it cannot be resumed\n{new_task}");
+        return Err(Failure::new(Code::Usage, message));
+    };
+    let settings = Settings::resumed(stored, flags, place).map_err(Failure::settings)?;
+    settings
+        .notices
+        .iter()
+        .for_each(|notice| output::warn(notice));
+    Ok((conversation, settings))
+}
+
+pub(super) async fn run(
+    mut conversation: Conversation,
+    decision: Option<Decision>,
+    settings: &Settings,
+) -> Result<(), Failure> {
+    let view = View::new(settings);
+    view.set_session(conversation.id());
+    let going_on = async {
+        let (mut signals, events) = (Signals::listen()?, view.events());
+        let runner = Runner::start(
+            settings,
+            approve::user(settings),
+            RateLimiter::default(),
+            &events,
+        );
+        let runner = signals.unless(runner).await??;
+        let running = runner.resume(&mut conversation, decision, &events);
+        let outcome = signals.halting(&events, running).await;
+        runner.shutdown().await;
+        Ok::<_, Failure>(outcome)
+    };
+    let outcome = going_on.await.unwrap_or_else(Outcome::from);
+    let next = next_command(&conversation);
+    drop(conversation);
+    view.finish(&outcome)
+        .map_err(|failure| followed_by(failure, next))
+}
+
+/// What to type to go on with the conversation's last task, if it can go on.
+pub(super) fn next_command(conversation: &Conversation) -> Option<String> {
+    let (history, id) = (&conversation.history, quoted(conversation.id()?));
+    match history.can_resume(Some(&Decision::Approve)) {
+        Ok(()) => Some(approve_lines(&id)),
+        Err(_) => history.can_resume(None).ok().map(|()| resume_line(&id)),
+    }
+}
+
+pub(super) fn followed_by(mut failure: Failure, next: Option<String>) -> Failure {
+    failure.message.extend(next.map(|next| format!("\n{next}")));
+    failure
+}
+
+fn resume_line(id: &str) -> String {
+    format!("To go on: agent sessions resume {id}")
+}
+
+fn approve_lines(id: &str) -> String {
+    format!(
+        "To run that: agent sessions approve {id}\nTo refuse:   agent sessions reject {id} [REASON]"
+    )
+}
+
+fn quoted(id: &str) -> String {
+    shlex::try_quote(id).unwrap_or_default().into_owned()
+}

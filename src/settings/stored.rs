@@ -1,0 +1,202 @@
+//! The options that are stored with a task, so that it can go on later, from any folder.
+//!
+//! Only flags and the environment's choice of endpoint are stored. Files, keys and trust are read
+//! afresh, so that storing never turns what a folder said into what the user said.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf, absolute};
+
+use anyhow::{Context, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::layers::given;
+use super::options::{Options, Place, is_schema_file};
+use super::variables::of_environment;
+use crate::home::digest;
+use crate::secret;
+
+const BASE_URL: &str = "OPENAI_BASE_URL";
+pub(super) const ENDPOINT_VARIABLES: [(&str, &str); 2] =
+    [("base_url", BASE_URL), ("model", "OPENAI_MODEL")];
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct StoredOptions {
+    folder: String,
+    config: Option<String>,
+    flags: Map<String, Value>,
+    /// Flags that seemed to hold a secret, and have to be given again.
+    withheld: Vec<String>,
+    /// By the variable's name. A value that seemed to hold a secret is empty.
+    pub(super) environment: BTreeMap<String, String>,
+    /// Four hex digits of a digest: enough to tell another key from this one, and of no other use.
+    key_mark: String,
+}
+
+impl StoredOptions {
+    pub(super) fn new(flags: &Options, place: &Place, folder: &Path) -> anyhow::Result<Self> {
+        let mut flags = flags_as_json(flags)?;
+        let is_secret = |name: &str, value: &Value| {
+            let text = value.to_string();
+            let may_carry_one = ["base_url", "mcp", "extra_body"].contains(&name);
+            secret::hide(&text) != text || may_carry_one && looks_secret(&text)
+        };
+        let withheld = flags.iter().filter(|(name, value)| is_secret(name, value));
+        let withheld = Vec::from_iter(withheld.map(|(name, _)| name.clone()));
+        flags.retain(|name, _| !withheld.contains(name));
+        let variable = |(_, name): (&str, &str)| {
+            let value = Some(of_environment(name)?).filter(|value| !looks_secret(value));
+            Some((name.to_owned(), value.unwrap_or_default()))
+        };
+        Ok(Self {
+            folder: folder.display().to_string(),
+            config: place.config.as_deref().map(whole_path),
+            flags,
+            withheld,
+            environment: ENDPOINT_VARIABLES
+                .into_iter()
+                .filter_map(variable)
+                .collect(),
+            key_mark: key_mark(),
+        })
+    }
+
+    /// The flags and the place to go on with: the stored ones, unless others are given now.
+    pub(super) fn under(
+        &mut self,
+        flags: &Options,
+        place: &Place,
+    ) -> anyhow::Result<(Options, Place)> {
+        let (mut merged, newer) = (self.flags.clone(), flags_as_json(flags)?);
+        let names_endpoint = |flags: &Map<String, Value>| {
+            ["base_url", "provider"]
+                .iter()
+                .any(|name| flags.contains_key(*name))
+        };
+        if names_endpoint(&newer) {
+            merged.retain(|name, _| name != "base_url" && name != "provider");
+            self.withheld.retain(|name| name != "base_url");
+        }
+        if let Some(name) = self.withheld.iter().find(|name| !newer.contains_key(*name)) {
+            bail!(
+                "--{} may have held a secret, so it was not stored; give it again",
+                name.replace('_', "-")
+            );
+        }
+        for (name, value) in newer {
+            match (merged.get_mut(&name), value) {
+                (Some(Value::Array(held)), Value::Array(more)) if name == "deny" => {
+                    held.extend(more)
+                }
+                (_, value) => _ = merged.insert(name, value),
+            }
+        }
+        match (self.environment.get(BASE_URL), of_environment(BASE_URL)) {
+            // The stored model belongs to the stored endpoint.
+            (stored, Some(now)) if stored.is_none_or(|url| !url.is_empty() && *url != now) => {
+                self.environment.clear()
+            }
+            // Whatever key is set now may be for another provider.
+            (Some(url), None) if !names_endpoint(&merged) => ensure!(
+                !url.is_empty() && self.key_mark == key_mark(),
+                "the task began with {BASE_URL} set; set it again, with its key"
+            ),
+            _ => {}
+        }
+        let memory_flag = merged.remove("memory").is_some();
+        let flags = Options::deserialize(merged)
+            .context("the stored options are from a newer agent; upgrade")?;
+        let place = Place {
+            dir: place.dir.clone().or(Some(PathBuf::from(&self.folder))),
+            config: place
+                .config
+                .clone()
+                .or(self.config.clone().map(PathBuf::from)),
+        };
+        Ok((
+            Options {
+                memory_flag,
+                ..flags
+            },
+            place,
+        ))
+    }
+}
+
+/// With whole paths. `--file` is left out, since the task's text holds what it said.
+fn flags_as_json(flags: &Options) -> anyhow::Result<Map<String, Value>> {
+    let mut all = serde_json::to_value(flags)?;
+    all["mcp_config"] = flags
+        .mcp_config
+        .iter()
+        .map(|path| whole_path(path))
+        .collect();
+    all["memory"] = flags.memory_flag.into();
+    all["schema"] = json!(flags.schema.as_deref().map(|schema| {
+        match is_schema_file(schema, Path::new("")) {
+            true => whole_path(schema),
+            false => schema.display().to_string(),
+        }
+    }));
+    Ok(given(all))
+}
+
+fn whole_path(path: &Path) -> String {
+    absolute(path)
+        .as_deref()
+        .unwrap_or(path)
+        .display()
+        .to_string()
+}
+
+fn key_mark() -> String {
+    let key = of_environment("OPENAI_API_KEY").unwrap_or_default();
+    digest(key.as_bytes()).chars().take(4).collect()
+}
+
+/// Whether `text` has a URL with a user in it, or something like `--token X` or `api_key=X`.
+fn looks_secret(text: &str) -> bool {
+    text.to_lowercase()
+        .split([' ', '?', '&', ',', '{', '['])
+        .any(|word| {
+            let word = word.trim_start_matches(['"', '\\', '\'']);
+            let name = word.split_once(['=', ':']).map(|(name, _)| name);
+            let name = name
+                .or(word.strip_prefix("--"))
+                .unwrap_or_default()
+                .trim_end_matches(['"', '\\']);
+            let host = word
+                .split_once("://")
+                .and_then(|(_, rest)| rest.split('/').next());
+            ["key", "token", "secret", "password", "authorization"]
+                .iter()
+                .any(|end| name.ends_with(end))
+                || host.is_some_and(|host| host.contains('@'))
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::looks_secret;
+
+    #[test]
+    fn a_secret_is_told_by_its_label() {
+        for text in [
+            "https://u:p@host/v1",
+            "https://host/mcp?apiKey=1",
+            "npx server --token abc",
+            "env GH_TOKEN=1 server",
+            r#"{"api_key":"1"}"#,
+        ] {
+            assert!(looks_secret(text), "{text}");
+        }
+        for text in [
+            "https://host/v1?api-version=1",
+            "npx @scope/server /tmp/key",
+            r#"{"max_tokens":5}"#,
+        ] {
+            assert!(!looks_secret(text), "{text}");
+        }
+    }
+}
