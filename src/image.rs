@@ -44,7 +44,6 @@ impl Image {
     }
 
     /// Marks an image that the task can do without, such as a tool's.
-    #[allow(dead_code)]
     pub(crate) fn optional(mut self) -> Self {
         self.is_optional = true;
         self

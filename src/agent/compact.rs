@@ -103,7 +103,9 @@ impl Run<'_> {
             let (reply, usage) = self.ask_for(prompt::summarise(&transcript, words)).await?;
             let is_first = spent == Usage::default();
             spent += usage;
-            spent.cost_usd = usage.cost_usd.map(|cost| cost + spent.cost_usd.unwrap_or_default());
+            spent.cost_usd = usage
+                .cost_usd
+                .map(|cost| cost + spent.cost_usd.unwrap_or_default());
             if reply.text.trim().is_empty() {
                 return Err(Failure::new(Code::BadReply, "the summary was empty"));
             } else if !reply.cut {

@@ -13,7 +13,7 @@ use crate::mcp::Servers;
 use crate::model::Model;
 use crate::permission::Policy;
 use crate::permission::hosts::Hosts;
-use crate::protocol::choice::ProtocolState;
+use crate::protocol::choice::{ProtocolChoice, ProtocolState};
 use crate::tool::Tool;
 use crate::tool::toolbox::Toolbox;
 
@@ -119,6 +119,10 @@ impl SharedModel {
             protocol: Arc::default(),
             few_tools: Arc::default(),
         }
+    }
+
+    pub fn protocol(&self) -> ProtocolChoice {
+        self.protocol.current()
     }
 }
 

@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use super::budget::Budget;
 use super::checks::Checks;
 use super::config::Agent;
-use super::history::History;
 use super::run::{PausedDelegate, Run, Task};
 use crate::event::Event;
 use crate::lock::lock;

@@ -214,6 +214,12 @@ impl History {
     fn start(&mut self, task: &str, notes: Option<&str>, images: &[Image]) {
         self.open_calls.clear();
         self.files.clear();
+        // An earlier task's image must not fail this one where the endpoint refuses images.
+        for message in self.messages.iter_mut().skip(self.task_at) {
+            if let Message::Images(images) = message {
+                images.iter_mut().for_each(|image| image.is_optional = true);
+            }
+        }
         (self.task_at, self.state, self.corrections) = (self.messages.len(), State::Open, 0);
         (self.progress, self.decided, self.delegate) = (Progress::new(task), None, None);
         self.tasks.push(brief(task, 400));

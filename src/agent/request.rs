@@ -64,7 +64,7 @@ impl Run<'_> {
         // Without tools there is no syntax for calls to teach.
         let choice = match tools.specs().is_empty() {
             true => ProtocolChoice::Native,
-            false => agent.model.protocol.current(),
+            false => agent.model.protocol(),
         };
         let of_servers = agent.servers.instructions();
         let mut prompt = Prompt {
@@ -87,7 +87,7 @@ impl Run<'_> {
     }
 
     pub(super) fn is_guided(&self) -> bool {
-        self.agent.model.protocol.current() == ProtocolChoice::Schema
+        self.agent.model.protocol() == ProtocolChoice::Schema
     }
 
     /// Fails if a request of `estimate` tokens would pass the limit on tokens or on cost.

@@ -12,7 +12,7 @@ use super::history::History;
 use super::repetition::Repetition;
 use super::window::ContextWindow;
 use crate::event::{Decision, Event, Events, Outcome};
-use crate::failure::{Code, Failure};
+use crate::failure::Code;
 use crate::image::Image;
 use crate::lock::lock;
 use crate::permission::hosts::Hosts;

@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use super::input::{self, Input};
+use super::resume;
 use super::runner::{Conversation, Runner, SessionFlags, Turn};
 use super::signals::Signals;
-use super::resume;
 use crate::event::{Events, Outcome};
 use crate::failure::{Code, Failure};
 use crate::model::retry::RateLimiter;

@@ -102,7 +102,7 @@ impl Runner {
         let started = async {
             let files = input::files(&settings.options.file, warnings).await?;
             let endpoints = Endpoints::new(settings, limiter, warnings)?;
-            let model_named = |name: &str| setup::model(settings, &endpoints, name);
+            let model_named = |name: &str| setup::model_named(settings, &endpoints, name);
             let model = model_named(&endpoints.model_name().await?);
             let setup = Setup::new(settings, model.clone(), approver, warnings)?;
             let mut setup = setup.programs()?.servers()?.profiles(|_, own| {
@@ -149,7 +149,7 @@ impl Runner {
             self.notes(&turn.text, began, &events).await,
         );
         let options = Some(json!({"settings": self.settings.stored, "turn": turn}));
-let mut images = turn.images;
+        let mut images = turn.images;
         let text = match std::mem::replace(&mut conversation.has_files, true) {
             false => {
                 images.extend_from_slice(&self.files.images);

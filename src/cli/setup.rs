@@ -15,6 +15,7 @@ use crate::failure::Failure;
 use crate::home::digest;
 use crate::mcp;
 use crate::memory::Memory;
+use crate::model::Model;
 use crate::model::replay::Replay;
 use crate::output::approve::Terminal;
 use crate::protocol::choice::ProtocolState;
@@ -121,12 +122,34 @@ impl<'a> Setup<'a> {
     }
 }
 
-/// The model called `name`, with what the settings say of it.
-pub(super) fn model(settings: &Settings, endpoints: &Endpoints<'_>, name: &str) -> SharedModel {
-    let (options, address) = (&settings.options, &endpoints.target.address);
-    let mut model = SharedModel::new(endpoints.model(name));
-    model.window.tokens = endpoints.context_window(name);
+/// `model`, with what the settings say of every model.
+pub(super) fn model(
+    settings: &Settings,
+    model: Arc<dyn Model>,
+    window: Option<u64>,
+) -> SharedModel {
+    let (mut model, options) = (SharedModel::new(model), &settings.options);
+    model.window.tokens = window;
     model.window.reserved = options.max_tokens.map_or(0, u64::from);
+    model.protocol = Arc::new(ProtocolState::new(
+        options.protocol.unwrap_or_default(),
+        None,
+    ));
+    model
+}
+
+/// The endpoint's model called `name`, with its price and what earlier runs have learnt of it.
+pub(super) fn model_named(
+    settings: &Settings,
+    endpoints: &Endpoints<'_>,
+    name: &str,
+) -> SharedModel {
+    let (options, address) = (&settings.options, &endpoints.target.address);
+    let mut model = model(
+        settings,
+        endpoints.model(name),
+        endpoints.context_window(name),
+    );
     model.price = match options.prices.get(name) {
         Some(rates) => Price::Given(*rates),
         None => Price::listed(address.provider.map(|provider| provider.name), name),

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::leaks::has_marked_call;
 use super::{Encoded, Protocol};
+use crate::image::Image;
 use crate::message::{Message, Reply, ToolCall};
 use crate::model::Request;
 use crate::prompt::{self, ReplyFault};
@@ -47,7 +48,8 @@ impl<S: Syntax> Protocol for Text<S> {
             if let Message::Tool(result) = message
                 && !result.images.is_empty()
             {
-                messages.push(Message::Images(result.images.clone()));
+                let images = result.images.iter().cloned().map(Image::optional);
+                messages.push(Message::Images(images.collect()));
             }
         }
         Encoded {

@@ -100,7 +100,7 @@ async fn a_log_cut_at_any_byte_and_compacted_at_any_point_can_go_on() {
             }
             let task = format!("task {turn}");
             agent.run(&task, &mut history, &events).await;
-            if history.is_unfinished() {
+            if history.can_resume(None).is_ok() {
                 agent.resume(&mut history, &events).await;
             }
             assert!(history.messages().contains(&Message::User(task)), "{seed}");

@@ -3,6 +3,7 @@
 mod chat;
 mod manage;
 mod replay;
+mod resume;
 
 use std::fs;
 use std::path::PathBuf;
