@@ -159,12 +159,15 @@ fn is_in_word(c: char) -> bool {
 fn next_word(text: &str) -> &str {
     let plain = text.find(|c| !is_in_word(c)).unwrap_or(text.len());
     let ends_at = |from: usize, ends: fn(char) -> bool| text[from..].find(ends).map(|at| from + at);
-    let end = match text[..plain].find('.') {
-        _ if text[plain..].starts_with("://") => {
+    // Chinese goes on straight after an extension.
+    let wide = text[..plain]
+        .find('.')
+        .and_then(|dot| ends_at(dot, |c| !c.is_ascii()));
+    let end = match wide.filter(|wide| *wide < plain) {
+        Some(wide) => wide,
+        None if text[plain..].starts_with("://") => {
             ends_at(plain, |c| !c.is_ascii_graphic() || "\"'`<>".contains(c)).unwrap_or(text.len())
         }
-        // Chinese goes on straight after the extension.
-        Some(dot) => ends_at(dot, |c| !c.is_ascii()).map_or(plain, |end| end.min(plain)),
         None => plain,
     };
     match text[..end].trim_end_matches(['.', ',', ';', ':', '?', '!', ')']) {

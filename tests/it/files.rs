@@ -527,7 +527,8 @@ fn text_that_the_model_has_not_read_is_not_replaced() {
     }
     assert_eq!(world.read("a").len(), whole.len());
 
-    let start: usize = copy.rsplit('=').next().unwrap().parse().unwrap();
+    let start = copy.lines().next().unwrap().rsplit('=').next().unwrap();
+    let start: usize = start.parse().unwrap();
     let rest = ("read_file", json!({"path": "a", "start": start}));
     told(&world, [read("a"), rest, write("a", &part)]);
     assert_eq!(world.read("a"), part);

@@ -31,7 +31,7 @@ impl Approver for Recording {
 #[test]
 fn a_built_agent_has_its_own_tool_a_server_an_approver_and_a_check() {
     let world = World::new();
-    let both = calls([("greet", json!({})), ("p__record", json!({"value": "a"}))]);
+    let both = calls([("greet", json!({})), ("p__echo", json!({"value": "a"}))]);
     let model = world.model([both, say("wrong"), say("right")]);
     let (asked, spec) = (Arc::default(), ToolSpec::new("greet", "", Effect::Asks));
     let builder = Agent::builder(endpoint(&model))

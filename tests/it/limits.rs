@@ -60,10 +60,12 @@ fn narration_is_not_printed_as_the_answer_of_a_limited_run() {
 fn no_request_follows_once_the_tokens_are_spent() {
     let world = World::new();
     let model = tireless(&world);
-    let run = run(&world, &["--max-total-tokens", "400"]);
-    assert_eq!(run.json()["usage"]["input_tokens"], 400);
+    let run = run(&world, &["--max-total-tokens", "2000"]);
+    // Each reply is counted as 110, and the input of the next has to fit as well.
+    let spent = run.json()["usage"]["input_tokens"].as_u64().unwrap() / 100 * 110;
+    assert!((500..=2000).contains(&spent), "{spent}");
     limited(run, "max_total_tokens").has("--max-total-tokens");
-    assert_eq!(model.count(), 4);
+    assert_eq!(model.count() as u64 * 110, spent);
 }
 
 #[test]

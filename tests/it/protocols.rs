@@ -281,7 +281,7 @@ fn the_native_prompt_names_only_tools_that_are_on_offer() {
     let world = World::new();
     let model = world.model([say("a"), say("b")]);
     world.run(["hi"]).answers("a");
-    model.last().system().has("calculator").has("write_file");
-    world.run(["--deny", "write_file", "hi"]).answers("b");
-    model.last().system().has("calculator").lacks("write_file");
+    model.last().system().has("give_up").lacks("write_file");
+    world.run(["--deny", "give_up", "hi"]).answers("b");
+    model.last().system().lacks("give_up");
 }

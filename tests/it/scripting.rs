@@ -39,7 +39,7 @@ fn the_result_has_every_field_on_one_line() {
     let expected = json!({
         "type": "result", "status": "ok", "answer": "two\nlines", "error": null, "session": "s",
         "steps": 2, "usage": {"input_tokens": 200, "output_tokens": 20, "cached_tokens": 0},
-        "seconds": result["seconds"].as_f64().unwrap(), "files": ["w.md"],
+        "seconds": result["seconds"].as_f64().unwrap(), "files": ["w.md"], "cost_usd": null,
     });
     assert_eq!(*result, expected);
 }

@@ -35,7 +35,7 @@ fn a_timeout_ends_the_work_while_nobody_reads_and_nothing_is_lost() {
         reader.read_to_string(&mut shown).unwrap();
         running.finish().exits(4);
         assert_eq!(shown.matches("words ").count(), 50_000);
-        shown.lines().last().unwrap().has("error:");
+        shown.rsplit_once("error:").unwrap().1.lacks("words");
     });
 }
 

@@ -238,7 +238,10 @@ fn check_messages(chat: &Chat) -> Verdict {
             )?;
             open.insert(id);
         }
-        let filled = !text(&message["content"]).is_empty() || message.get("tool_calls").is_some();
+        let content = &message["content"];
+        let filled = !text(content).is_empty()
+            || !list(content).is_empty()
+            || message.get("tool_calls").is_some();
         require(filled, "a message is empty")?;
         previous = role;
     }
