@@ -32,6 +32,7 @@ enum Status {
     Error,
     Limit,
     NeedsApproval,
+    Failed,
     Interrupted,
 }
 

@@ -15,6 +15,9 @@ function element(tag, className, ...children) {
 
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const duration = (seconds) => (seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`);
+const dollars = (cost) => `$${cost < 0.1 ? Number(cost.toPrecision(2)) : cost.toFixed(2)}`;
+/** Spells out the characters that hide or reorder text. */
+const visible = (text) => text.replace(/\p{Cf}/gu, (c) => `\\u{${c.codePointAt(0).toString(16)}}`);
 const plain = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 
 /** A row that unfolds, in the markup of the HTML trace. */
@@ -102,6 +105,14 @@ class Steps {
     this.#note("Compaction", `${count(replaced, "older message")} made way`);
   }
 
+  check({ name, passed, output }) {
+    if (!passed) this.dropText();
+    const step = new Step(passed ? "ok" : "failed", "Check", name);
+    step.part(name, output);
+    step.end(passed ? "passed" : "failed");
+    this.node.append(step.node);
+  }
+
   warning({ message }) {
     this.#note("Warning", message);
   }
@@ -155,14 +166,29 @@ class Turn {
     this.node = element("section", "turn", element("div", "task", task), this.steps.node, this.#ending);
   }
 
-  finish({ status, answer, error, steps, usage, seconds, files }) {
+  finish({ status, answer, error, steps, usage, cost_usd, seconds, files, pending }) {
     if (answer !== null) {
       this.steps.dropText();
       this.#ending.before(element("div", "answer", plain(answer)));
     }
     const facts = [count(steps, "step"), count(usage.input_tokens + usage.output_tokens, "token"), duration(seconds)];
+    if (cost_usd !== null) facts.push(dollars(cost_usd));
     if (files.length) facts.push(`wrote ${files.join(", ")}`);
-    this.end(status, facts.join(" · "), error?.message);
+    if (pending?.length) this.#ask(pending);
+    this.end(status, facts.join(" · "), pending?.length ? null : error?.message);
+  }
+
+  /** Shows in full the calls that wait. The ids make sure that the answer covers only these. */
+  #ask(pending) {
+    const ids = pending.map(({ id }) => id);
+    const button = (label, verb, done) => {
+      const node = element("button", verb, label);
+      node.onclick = () => run(`api/sessions/${encodeURIComponent(session)}/${verb}`, { ids }, done);
+      return node;
+    };
+    const calls = pending.flatMap((call) => [element("h3", "", call.name), element("pre", "", visible(plain(call.arguments)))]);
+    const choice = element("p", "choice", button("Approve", "approve", "Approved"), button("Reject", "reject", "Rejected"));
+    this.#ending.before(element("div", "pending", "Waiting for approval", ...calls, choice));
   }
 
   end(status, facts, problem) {
@@ -184,12 +210,31 @@ async function* events(response) {
   }
 }
 
-async function run(input, turn) {
+/** Starts a task, or goes on with one that waits, as a new turn headed `title`. */
+async function run(route, request, title) {
+  if (running) return;
+  const turn = new Turn(title);
+  $("main").append(turn.node);
+  $("#notice").textContent = "";
+  $("#input").focus();
+  scrollTo(0, document.documentElement.scrollHeight);
+  setRunning(new AbortController());
+  try {
+    await watch(route, request, turn);
+  } catch (error) {
+    if (running.signal.aborted) turn.end("interrupted", "Stopped.");
+    else turn.end("error", "", `The connection to the server was lost: ${error.message}`);
+  }
+  setRunning(null);
+}
+
+async function watch(route, request, turn) {
   const headers = { "Content-Type": "application/json" };
   if (!$("#lock").hidden) headers.Authorization = `Bearer ${encodeToken($("#token").value)}`;
-  const body = JSON.stringify({ input, session, stream: true });
-  const response = await fetch("api/agent", { method: "POST", headers, body, signal: running.signal });
-  if (!response.ok) return refused(response, input, turn);
+  const body = JSON.stringify({ ...request, stream: true });
+  const response = await fetch(route, { method: "POST", headers, body, signal: running.signal });
+  if (!response.ok) return refused(response, request.input ?? "", turn);
+  $(".choice")?.remove();
   $("#lock").classList.add("accepted");
   for await (const event of events(response)) {
     follow();
@@ -243,24 +288,13 @@ function setRunning(controller) {
   $("#stop").hidden = !running;
 }
 
-$("form").addEventListener("submit", async (submit) => {
+$("form").addEventListener("submit", (submit) => {
   submit.preventDefault();
   const input = $("#input").value;
   if (running || !input.trim()) return $("#input").focus();
   if (!$("#lock").hidden && !$("#token").value) return askForToken("This server needs its token.");
-  const turn = new Turn(input);
-  $("main").append(turn.node);
-  $("#input").value = $("#notice").textContent = "";
-  $("#input").focus();
-  scrollTo(0, document.documentElement.scrollHeight);
-  setRunning(new AbortController());
-  try {
-    await run(input, turn);
-  } catch (error) {
-    if (running.signal.aborted) turn.end("interrupted", "Stopped.");
-    else turn.end("error", "", `The connection to the server was lost: ${error.message}`);
-  }
-  setRunning(null);
+  $("#input").value = "";
+  run("api/agent", { input, session }, input);
 });
 
 $("#input").addEventListener("keydown", (key) => {
