@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::stream::{STDERR, STDOUT};
-use super::{redact, spinner};
+use super::{json, redact, spinner};
+use crate::agent::price::dollars;
 use crate::event::{Event, Events, Outcome};
 use crate::failure::{Code, Failure};
 use crate::lock::lock;
@@ -35,6 +36,9 @@ struct Tally {
     ok: usize,
     failed: usize,
     usage: Usage,
+    /// Counted as replies come, so that a budget sees the tasks that are still running.
+    cost: f64,
+    has_unpriced: bool,
     warnings: HashSet<String>,
     retry_noted: Option<Instant>,
 }
@@ -72,6 +76,12 @@ impl Progress {
 
     fn show(&self, id: &str, event: &Event) {
         match event {
+            Event::Reply { reply, .. } => self.charge(reply.usage.unwrap_or_default()),
+            Event::Compaction(compaction) => self.charge(compaction.usage),
+            Event::Check { name, passed, .. } if self.verbose => {
+                let verdict = if *passed { "passed" } else { "failed" };
+                self.note(id, &format!("check {} {verdict}", brief(name, 200)));
+            }
             Event::Warning { message } => {
                 let warnings = &mut lock(&self.tally).warnings;
                 if warnings.len() < MOST_WARNINGS && warnings.insert(message.clone()) {
@@ -96,6 +106,17 @@ impl Progress {
             Event::Raw { text } => self.note(id, text),
             _ => {}
         }
+    }
+
+    fn charge(&self, usage: Usage) {
+        let mut tally = lock(&self.tally);
+        tally.cost += usage.cost_usd.unwrap_or_default();
+        tally.has_unpriced |= usage.cost_usd.is_none() && usage.total() > 0;
+    }
+
+    /// What the requests that have a price have cost so far, in US dollars.
+    pub fn cost(&self) -> f64 {
+        json::rounded_cost(lock(&self.tally).cost)
     }
 
     fn note(&self, id: &str, text: &str) {
@@ -133,7 +154,12 @@ impl Progress {
     pub fn finish(&self) -> Result<(), Failure> {
         self.bar.finish_and_clear();
         let Tally {
-            ok, failed, usage, ..
+            ok,
+            failed,
+            usage,
+            cost,
+            has_unpriced,
+            ..
         } = *lock(&self.tally);
         let mut counts = format!("{ok} ok, {failed} failed");
         let left = self.total.saturating_sub(ok + failed);
@@ -142,9 +168,13 @@ impl Progress {
                 counts += &format!(", {count} {state}");
             }
         }
+        let cost = match has_unpriced || usage.total() == 0 {
+            true => String::new(),
+            false => format!("; {}", dollars(cost)),
+        };
         if !self.quiet {
             super::note(&format!(
-                "{}: {counts}; {}{} tokens in, {} out; {:.1} s",
+                "{}: {counts}; {}{} tokens in, {} out{cost}; {:.1} s",
                 counted(self.total + self.earlier, "task"),
                 if usage.estimated { "about " } else { "" },
                 usage.input_tokens,

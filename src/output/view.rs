@@ -11,6 +11,7 @@ use super::markdown::Markdown;
 use super::spinner::Spinner;
 use super::stream::STDOUT;
 use super::{err_styled, out, out_styled, paint, redact, sanitise, send, warn};
+use crate::agent::price::dollars;
 use crate::event::{Event, Events, Outcome};
 use crate::failure::Failure;
 use crate::lock::lock;
@@ -30,6 +31,7 @@ struct Screen {
     verbose: bool,
     /// Whether replies go to standard output as they arrive.
     streams: bool,
+    has_checks: bool,
     session: Option<String>,
     spinner: Spinner,
     flow: Flow,
@@ -47,15 +49,18 @@ enum Flow {
 
 impl View {
     pub fn new(settings: &Settings) -> Self {
-        let format = settings.format;
+        let (format, options) = (settings.format, &settings.options);
+        let has_checks = !options.expect.is_empty() || !options.check.is_empty();
         Self(Arc::new(Mutex::new(Screen {
             format,
             quiet: settings.quiet,
             verbose: settings.verbose > 0 && !settings.quiet,
-            // An answer under a schema is printed only once it is known to conform.
+            // An answer under a schema or a check is printed only once it is known to hold.
             streams: format == Format::Text
                 && STDOUT.is_terminal()
-                && settings.options.schema.is_none(),
+                && options.schema.is_none()
+                && !has_checks,
+            has_checks,
             session: None,
             spinner: Spinner::new(
                 !settings.quiet && format != Format::Jsonl && settings.verbose < 2,
@@ -129,7 +134,18 @@ impl Screen {
                     );
                 } else if !reply.calls.is_empty() && (!self.streams || depth > 0) {
                     self.say(depth, reply.text.trim(), Style::new());
+                } else if reply.calls.is_empty() && self.has_checks && depth == 0 {
+                    self.spinner.show("checking the answer");
                 }
+            }
+            Event::Check {
+                name,
+                passed,
+                output,
+                seconds,
+            } => {
+                let about = brief(&secret::hide(&format!("check {name}")), 100);
+                self.report(depth, &about, *passed, output, *seconds);
             }
             Event::ToolCall(call) => self.begin_call(call, depth),
             Event::Progress { id, text } => {
@@ -229,24 +245,25 @@ impl Screen {
             Some(((beside, _), other)) if *beside == depth => self.spinner.show(other),
             _ => self.spinner.hide(),
         }
+        self.report(depth, &about, !result.is_error, &result.output, seconds);
+    }
+
+    /// The line for a call or a check that has ended.
+    fn report(&self, depth: usize, about: &str, succeeded: bool, output: &str, seconds: f64) {
         if self.quiet {
             return;
         }
-        let (mark, gist) = match result.is_error {
-            true => (
-                paint("✗", Style::new().red()),
-                brief(&secret::hide(&result.output), 200),
-            ),
-            false if result.output.len() <= 60 => {
-                (paint("✓", Style::new().green()), brief(&result.output, 60))
-            }
-            false => (
-                paint("✓", Style::new().green()),
-                counted(result.output.chars().count(), "character"),
-            ),
+        let mark = match succeeded {
+            true => paint("✓", Style::new().green()),
+            false => paint("✗", Style::new().red()),
+        };
+        let gist = match output.len() {
+            0 => String::new(),
+            61.. if succeeded => format!("→ {} ", counted(output.chars().count(), "character")),
+            _ => format!("→ {} ", brief(&secret::hide(output), 200)),
         };
         let (name, argument) = about.split_at(about.find(' ').unwrap_or(about.len()));
-        let ending = paint(&format!("→ {gist} ({})", duration(seconds)), DIM);
+        let ending = paint(&format!("{gist}({})", duration(seconds)), DIM);
         let line = format!(
             "{}{mark} {}{} {ending}\n",
             indent(depth),
@@ -255,7 +272,7 @@ impl Screen {
         );
         self.spinner.aside(|| err_styled(&line));
         if self.verbose {
-            self.say(depth + 1, result.output.trim_end(), DIM);
+            self.say(depth + 1, output.trim_end(), DIM);
         }
     }
 
@@ -280,11 +297,9 @@ impl Screen {
             _ => {}
         }
         if outcome.steps > 0 {
-            let mut parts = vec![
-                counted(outcome.steps, "step"),
-                tokens(outcome.usage),
-                duration(outcome.seconds),
-            ];
+            let mut parts = vec![counted(outcome.steps, "step"), tokens(outcome.usage)];
+            parts.extend(outcome.cost_usd.map(dollars));
+            parts.push(duration(outcome.seconds));
             parts.extend(
                 (!outcome.files.is_empty())
                     .then(|| format!("wrote {}", brief(&outcome.files.join(", "), 300))),

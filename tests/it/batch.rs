@@ -672,3 +672,63 @@ fn a_schema_holds_for_each_task() {
     run.out.has(r#""code":"schema""#);
     assert_eq!(answers(&run.exits(1).out), json!({"1": [1]}));
 }
+
+#[test]
+fn no_task_starts_once_the_budget_is_spent() {
+    let world = World::new();
+    let model = echo(&world);
+    numbered(&world, 5);
+    let within = |budget| world.run([&RESUMING[..], &["-j", "1", "--budget", budget]].concat());
+    within("1").exits(2).says("--budget needs a price");
+    // Each reply costs $0.20.
+    world.config("[prices.m]\ninput = 1000\noutput = 10000\n");
+    within("0").exits(4);
+    assert_eq!(model.count(), 0);
+    within("0.6")
+        .exits(4)
+        .says("2 tasks not started")
+        .says("; $0.60;");
+    assert_eq!(answers(&world.read("out.jsonl")), all_of(3));
+    within("0.3").exits(0);
+    assert_eq!(answers(&world.read("out.jsonl")), all_of(5));
+}
+
+#[test]
+fn each_row_has_its_own_expected_file_and_its_id_in_checks() {
+    let world = World::new();
+    world.file(
+        "tasks.csv",
+        "id,input,City\na,save,Oslo\nb,claim,Rome\nc,quit,Bern\n",
+    );
+    let model = world.model_with(|chat| match chat.latest().as_str() {
+        "save" => call("write_file", json!({"path": "Oslo.md", "content": "mild"})),
+        "quit" => call("give_up", json!({"reason": "no such city"})),
+        _ => say("saved"),
+    });
+    let run = |expect| {
+        let check = r#"test "$AGENT_TASK_ID" = a"#;
+        world.run([
+            "batch",
+            "tasks.csv",
+            "-j",
+            "1",
+            "-o",
+            "out.jsonl",
+            "--expect",
+            expect,
+            "--check",
+            check,
+        ])
+    };
+    run("{town}.md")
+        .exits(2)
+        .says("line 2: --expect: it has no `town`");
+    assert_eq!(model.count(), 0);
+    for _ in 0..2 {
+        run("{city}.md").exits(1).says("Rome.md does not exist");
+    }
+    let rows = parse(&world.read("out.jsonl"));
+    let ending = |row: &Value| row["error"]["code"].as_str().unwrap_or("ok").to_owned();
+    let endings = Vec::from_iter(rows.iter().map(ending)).join(" ");
+    assert_eq!(endings, "ok check_failed gave_up check_failed gave_up");
+}

@@ -7,6 +7,7 @@ mod lifetime;
 mod load;
 mod openai;
 mod page;
+mod sessions;
 mod trace;
 
 use std::sync::Arc;

@@ -10,6 +10,7 @@ use tokio::time::timeout;
 
 use super::queue::{Queue, QueuedTask};
 use super::results::Results;
+use crate::agent::price::dollars;
 use crate::cli::runner::{Runner, Turn};
 use crate::cli::signals::Signals;
 use crate::event::{Events, Outcome};
@@ -18,6 +19,7 @@ use crate::output;
 use crate::output::json::{self, Report};
 use crate::output::progress::Progress;
 use crate::session::Scope;
+use crate::text::counted;
 
 /// How long running tasks may go on once the key or quota has failed: their replies are paid for.
 const TO_FINISH: Duration = Duration::from_secs(5);
@@ -30,6 +32,8 @@ pub(super) struct Jobs {
     results: Option<Results>,
     /// Set once a write has failed, since the next run can drop a torn row only if it is the last.
     unwritable: bool,
+    /// In US dollars.
+    budget: Option<f64>,
     progress: Arc<Progress>,
     running: JoinSet<(Outcome, Option<String>)>,
     labels: HashMap<task::Id, (String, Events)>,
@@ -43,11 +47,17 @@ struct Labelled<'a, R> {
 }
 
 impl Jobs {
-    pub fn new(runner: Arc<Runner>, results: Option<Results>, progress: Arc<Progress>) -> Self {
+    pub fn new(
+        runner: Arc<Runner>,
+        results: Option<Results>,
+        budget: Option<f64>,
+        progress: Arc<Progress>,
+    ) -> Self {
         Self {
             runner,
             results,
             unwritable: false,
+            budget,
             progress,
             running: JoinSet::new(),
             labels: HashMap::new(),
@@ -79,13 +89,24 @@ impl Jobs {
 
     async fn work(&mut self, mut queue: Queue, width: usize) -> Result<(), Failure> {
         loop {
+            let spent = self.progress.cost();
+            let is_spent = self.budget.is_some_and(|budget| spent >= budget);
             while self.running.len() < width
+                && !is_spent
                 && let Some(task) = queue.next()?
             {
                 self.start(task);
             }
-            if self.running.is_empty() {
-                return Ok(());
+            match (self.running.is_empty(), queue.len()) {
+                (false, _) => {}
+                (true, 0) => return Ok(()),
+                (true, left) => {
+                    let (spent, left) = (dollars(spent), counted(left, "task"));
+                    let message = format!(
+                        "the budget is spent ({spent}) with {left} not started; raise --budget, or run again with the same --out"
+                    );
+                    return Err(Failure::new(Code::MaxCost, message));
+                }
             }
             self.finish_one().await?;
         }
@@ -98,17 +119,19 @@ impl Jobs {
         }
     }
 
-    fn start(&mut self, QueuedTask { id, text, system }: QueuedTask) {
-        let (runner, events) = (self.runner.clone(), self.progress.events(&id));
-        let label = (id, events.clone());
+    fn start(&mut self, task: QueuedTask) {
+        let (runner, events) = (self.runner.clone(), self.progress.events(&task.id));
+        let label = (task.id.clone(), events.clone());
         let started = self.running.spawn(async move {
             let mut conversation = match runner.conversation(Scope::Batch, None) {
                 Ok(conversation) => conversation,
                 Err(failure) => return (failure.into(), None),
             };
             let turn = Turn {
-                text,
-                system,
+                text: task.text,
+                system: task.system,
+                expect: Some(task.expect),
+                id: Some(task.id),
                 ..Turn::default()
             };
             let outcome = runner.turn(&mut conversation, turn, &events).await;

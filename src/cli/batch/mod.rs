@@ -25,8 +25,10 @@ use self::jobs::Jobs;
 use self::queue::{Queue, Shard};
 use self::results::Results;
 use self::source::{Source, is_standard_stream};
-use super::runner::Runner;
+use self::template::Template;
+use super::runner::{Runner, require_prices};
 use super::signals::Signals;
+use crate::agent::price::Dollars;
 use crate::failure::{Code, Failure};
 use crate::model::retry::RateLimiter;
 use crate::output::{self, progress::Progress};
@@ -45,6 +47,9 @@ pub(crate) struct Flags {
     /// Add the results to this file, and do only the tasks that have no ok row there
     #[arg(short, long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Start no more tasks once this run has cost so many US dollars
+    #[arg(long, value_name = "USD")]
+    budget: Option<Dollars>,
     /// Take only tasks I, I+N, I+2N and so on
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -53,8 +58,16 @@ pub(crate) struct Flags {
 pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure> {
     let mut signals = Signals::listen()?;
     let (wanted, limiter) = (flags.jobs.get(), RateLimiter::per_minute(flags.rpm));
+    let budget = flags.budget.map(|most| most.0);
+    let expect = Vec::from_iter(
+        settings
+            .options
+            .expect
+            .iter()
+            .map(|file| Template::new(file)),
+    );
     let prepared = signals
-        .unless(spawn_blocking(move || prepare(&flags)))
+        .unless(spawn_blocking(move || prepare(&flags, &expect)))
         .await?;
     let (queue, results, earlier) = prepared
         .unwrap_or_else(|panic| Err(panic.into()))
@@ -66,8 +79,11 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
     let warnings = output::warnings();
     let starting = Runner::start(&settings, None, limiter, &warnings);
     let runner = Arc::new(signals.unless(starting).await??);
+    if budget.is_some() {
+        require_prices(&runner.agent, "--budget")?;
+    }
     let progress = Arc::new(Progress::new(queue.len(), earlier, &settings));
-    let jobs = Jobs::new(runner.clone(), results, progress.clone());
+    let jobs = Jobs::new(runner.clone(), results, budget, progress.clone());
     let stopped = jobs.run(queue, width, &mut signals).await;
     let verdict = progress.finish();
     runner.shutdown().await;
@@ -75,12 +91,12 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
 }
 
 /// The tasks to do, the `--out` file, and how many tasks it shows as done already.
-fn prepare(flags: &Flags) -> anyhow::Result<(Queue, Option<Results>, usize)> {
+fn prepare(flags: &Flags, expect: &[Template]) -> anyhow::Result<(Queue, Option<Results>, usize)> {
     let name = match is_standard_stream(&flags.source.file) {
         true => "standard input".to_owned(),
         false => flags.source.file.display().to_string(),
     };
-    let mut queue = Queue::read(&flags.source, flags.shard).context(name)?;
+    let mut queue = Queue::read(&flags.source, expect, flags.shard).context(name)?;
     let all = queue.len();
     let out = flags.out.as_ref().filter(|path| !is_standard_stream(path));
     let results = out.map(|path| {

@@ -14,6 +14,7 @@ use tempfile::SpooledTempFile;
 
 use super::row::Row;
 use super::source::{self, Source};
+use super::template::Template;
 use crate::failure::{Code, Failure};
 use crate::text::brief;
 
@@ -25,6 +26,7 @@ pub(super) struct QueuedTask {
     pub id: String,
     pub text: String,
     pub system: Option<String>,
+    pub expect: Vec<String>,
 }
 
 pub(super) struct Queue {
@@ -42,7 +44,7 @@ fn fingerprint(id: &str) -> Fingerprint {
 }
 
 impl Queue {
-    pub fn read(source: &Source, shard: Option<Shard>) -> Result<Self> {
+    pub fn read(source: &Source, expect: &[Template], shard: Option<Shard>) -> Result<Self> {
         let template = source.template.clone().unwrap_or_default();
         let mut spool = BufWriter::new(SpooledTempFile::new(IN_MEMORY));
         let (mut waiting, mut other_shards) = (HashMap::new(), HashMap::new());
@@ -50,10 +52,12 @@ impl Queue {
         let mut add = |row: &Row| {
             count += 1;
             let id = row.filled("id");
+            let expect = Result::from_iter(expect.iter().map(|file| file.fill(row)));
             let task = QueuedTask {
                 id: id.map_or_else(|| count.to_string(), str::to_owned),
                 text: template.fill(row)?,
                 system: row.filled("system").map(str::to_owned),
+                expect: expect.context("--expect")?,
             };
             let key = fingerprint(&task.id);
             if let Some(first) = waiting.get(&key).or(other_shards.get(&key)) {

@@ -1,4 +1,4 @@
-//! `--template`: a task with gaps for the fields of a row.
+//! `--template` and `--expect`: text with gaps for the fields of a row.
 
 use std::str::FromStr;
 
@@ -26,8 +26,20 @@ impl Default for Template {
 impl FromStr for Template {
     type Err = anyhow::Error;
 
+    fn from_str(text: &str) -> Result<Self> {
+        let template = Self::new(text);
+        ensure!(
+            !template.fields().is_empty(),
+            "it names no column, so all tasks would be the same; write one in single braces, as in \
+             'Weather in {{city}}'"
+        );
+        Ok(template)
+    }
+}
+
+impl Template {
     /// `{name}` is a field and `{{…}}` is `{…}`. Other braces, such as those of JSON, stay.
-    fn from_str(mut rest: &str) -> Result<Self> {
+    pub fn new(mut rest: &str) -> Self {
         let mut parts = Vec::new();
         // For each brace that is still open, whether it was doubled.
         let mut open = Vec::new();
@@ -48,24 +60,9 @@ impl FromStr for Template {
             rest = &after[usize::from(doubled)..];
         }
         parts.push(Part::Text(rest.to_owned()));
-        let template = Self(parts);
-        ensure!(
-            !template.fields().is_empty(),
-            "it names no column, so all tasks would be the same; write one in single braces, as in \
-             'Weather in {{city}}'"
-        );
-        Ok(template)
+        Self(parts)
     }
-}
 
-/// Splits `name}rest`.
-fn leading_name(text: &str) -> Option<(&str, &str)> {
-    let (name, rest) = text.split_at(text.find(['{', '}', '"', '\n'])?);
-    let rest = rest.strip_prefix('}')?;
-    (!name.trim().is_empty()).then_some((name, rest))
-}
-
-impl Template {
     /// The normalised names that it needs, each once.
     pub fn fields(&self) -> Vec<&str> {
         let mut names = Vec::new();
@@ -91,12 +88,19 @@ impl Template {
             ensure!(task.len() <= MOST_BYTES, TOO_LONG);
         }
         ensure!(
-            filled,
+            filled || self.fields().is_empty(),
             "it has nothing for `{}`; fill it in or remove the row",
             self.fields().join("` or `")
         );
         Ok(task)
     }
+}
+
+/// Splits `name}rest`.
+fn leading_name(text: &str) -> Option<(&str, &str)> {
+    let (name, rest) = text.split_at(text.find(['{', '}', '"', '\n'])?);
+    let rest = rest.strip_prefix('}')?;
+    (!name.trim().is_empty()).then_some((name, rest))
 }
 
 #[cfg(test)]

@@ -13,12 +13,15 @@ use super::body::{self, Bodies, Reservation};
 use super::log::{Entry, catch_panic, crashed};
 use super::response::HttpError;
 use crate::cli::runner::{Conversation, Runner, Turn};
-use crate::event::{Events, Outcome};
+use crate::event::{Decision, Events, Outcome};
 use crate::failure::{Code, Failure};
+use crate::home::Home;
 use crate::session::Scope;
+use crate::settings::Settings;
 
 pub(super) struct Jobs {
     pub runner: Runner,
+    pub home: Home,
     saves_sessions: bool,
     /// A permit for each request that is arriving, waiting or running.
     requests: Arc<Semaphore>,
@@ -30,10 +33,11 @@ pub(super) struct Jobs {
 }
 
 impl Jobs {
-    pub fn new(runner: Runner, saves_sessions: bool, running: usize, waiting: usize) -> Self {
+    pub fn new(runner: Runner, settings: &Settings, running: usize, waiting: usize) -> Self {
         Self {
             runner,
-            saves_sessions,
+            home: settings.home.clone(),
+            saves_sessions: settings.save,
             requests: Arc::new(Semaphore::new(running + waiting)),
             workers: Arc::new(Semaphore::new(running)),
             bodies: Bodies::new(),
@@ -106,6 +110,17 @@ impl Queued {
     }
 }
 
+/// The name under which a caller knows a session: its id without the scope.
+pub(super) fn session_name(id: &str) -> &str {
+    id.split_once('@').map_or(id, |(_, name)| name)
+}
+
+pub(super) enum Work {
+    Task(Turn),
+    /// Going on with the conversation's paused task.
+    Decision(Decision),
+}
+
 /// A request whose task may run now.
 pub(super) struct Job {
     pub conversation: Conversation,
@@ -114,14 +129,12 @@ pub(super) struct Job {
 }
 
 impl Job {
-    /// The name under which a caller continues this conversation: its id without the scope.
     pub fn session(&self) -> Option<String> {
-        let id = self.conversation.id()?;
-        Some(id.split_once('@').map_or(id, |(_, name)| name).to_owned())
+        Some(session_name(self.conversation.id()?).to_owned())
     }
 
     /// The task is spawned, so that it can still close its session when the caller hangs up.
-    pub fn start(self, turn: Turn, events: Events) -> JobHandle {
+    pub fn start(self, work: Work, events: Events) -> JobHandle {
         let (mut caller, outcome) = oneshot::channel();
         let mut halt = self.request.jobs.halt.subscribe();
         tokio::spawn(async move {
@@ -133,7 +146,7 @@ impl Job {
                 }
             };
             // `run` frees the session before the caller hears, so its next request finds it free.
-            let outcome = self.run(turn, &events, cancelled).await;
+            let outcome = self.run(work, &events, cancelled).await;
             let _ = caller.send(outcome);
         });
         JobHandle(outcome)
@@ -141,13 +154,19 @@ impl Job {
 
     async fn run(
         mut self,
-        turn: Turn,
+        work: Work,
         events: &Events,
         cancelled: impl Future<Output = Failure>,
     ) -> Outcome {
         let Queued { jobs, log, .. } = &self.request;
         let outcome = {
-            let running = jobs.runner.turn(&mut self.conversation, turn, events);
+            let (runner, conversation) = (&jobs.runner, &mut self.conversation);
+            let running = async {
+                match work {
+                    Work::Task(turn) => runner.turn(conversation, turn, events).await,
+                    Work::Decision(made) => runner.resume(conversation, Some(made), events).await,
+                }
+            };
             let mut running = pin!(catch_panic(running));
             tokio::select! {
                 outcome = &mut running => outcome,

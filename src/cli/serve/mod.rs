@@ -12,6 +12,7 @@ mod log;
 mod openai;
 mod page;
 mod response;
+mod sessions;
 mod sse;
 
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Extension, Json, Router};
 use clap::value_parser;
 use serde_json::json;
 
@@ -32,6 +33,7 @@ use self::response::HttpError;
 use super::batch::open_files;
 use super::runner::Runner;
 use super::signals::Signals;
+use crate::event::Decision;
 use crate::failure::{Code, Failure};
 use crate::model::retry::RateLimiter;
 use crate::output;
@@ -76,11 +78,11 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
     let wanted = usize::from(flags.jobs);
     let waiting = flags.queue.map_or(8 * wanted, usize::from);
     let (running, most_open) = open_files::fit(wanted, wanted + waiting + SPARE_CONNECTIONS);
-    // With no approver, a call that asks runs only if the operator's flags allow it.
+    // With no approver, a call that asks runs only if the operator's flags allow it, or pauses.
     let warnings = output::warnings();
     let starting = Runner::start(&settings, None, RateLimiter::default(), &warnings);
     let runner = signals.unless(starting).await??;
-    let jobs = Arc::new(Jobs::new(runner, settings.save, running, waiting));
+    let jobs = Arc::new(Jobs::new(runner, &settings, running, waiting));
     let quiet = settings.quiet;
     let log = Log { quiet };
     let connections = Connections::new(routes(jobs.clone(), Arc::new(guard), log), log);
@@ -99,8 +101,16 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
 
 fn routes(jobs: Arc<Jobs>, guard: Arc<Guard>, log: Log) -> Router {
     let needs_token = guard.has_token();
+    let decide = |decision: fn(String) -> Decision| post(api::decide).layer(Extension(decision));
     Router::new()
         .route("/api/agent", post(api::run))
+        .route("/api/sessions", get(sessions::list))
+        .route("/api/sessions/{name}", get(sessions::show))
+        .route(
+            "/api/sessions/{name}/approve",
+            decide(|_| Decision::Approve),
+        )
+        .route("/api/sessions/{name}/reject", decide(Decision::Reject))
         .route("/v1/chat/completions", post(openai::complete))
         .route("/v1/models", get(openai::models))
         .route("/v1/models/agent", get(openai::model))

@@ -71,7 +71,7 @@ impl From<Failure> for HttpError {
             (Code::SessionBusy, _) => StatusCode::CONFLICT,
             (Code::Interrupted, _) => StatusCode::SERVICE_UNAVAILABLE,
             (_, 3) => StatusCode::BAD_GATEWAY,
-            (_, 4 | 5) => StatusCode::UNPROCESSABLE_ENTITY,
+            (_, 4..=6) => StatusCode::UNPROCESSABLE_ENTITY,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         let code = json!(failure.code);

@@ -1,5 +1,6 @@
 //! Text, counts and times as they stand in the trace.
 
+use crate::agent::price::dollars;
 use crate::message::Usage;
 use crate::output::sanitise;
 
@@ -49,5 +50,9 @@ pub(super) fn spent(usage: Usage) -> String {
     };
     let input = tokens(usage.input_tokens, usage);
     let output = tokens(usage.output_tokens, usage);
-    format!("{input} in{cached} · {output} out")
+    let cost = usage.cost_usd.map(|cost| format!(" · {}", dollars(cost)));
+    format!(
+        "{input} in{cached} · {output} out{}",
+        cost.unwrap_or_default()
+    )
 }

@@ -9,8 +9,9 @@ use jiff::Timestamp;
 use self::figures::{duration, escape, grouped, spent, tokens};
 use self::outline::{Kind, Step, TaskTrace, outline};
 use self::row::Row;
+use crate::agent::price::dollars;
 use crate::image::Image;
-use crate::message::Usage;
+use crate::message::{ToolCall, Usage};
 use crate::session::Record;
 use crate::text::{brief, counted};
 
@@ -50,16 +51,23 @@ pub(crate) fn trace(record: &Record) -> String {
 
 /// Summed over the steps, so that a task which never ended counts too.
 fn totals(tasks: &[TaskTrace<'_>]) -> String {
-    let (mut replies, mut calls, mut usage) = (Vec::new(), Vec::new(), Usage::default());
+    let (mut replies, mut calls) = (Vec::new(), Vec::new());
+    let (mut usage, mut cost) = (Usage::default(), Some(0.0));
+    let mut add = |more: Usage| {
+        usage += more;
+        if more.total() > 0 {
+            cost = cost.zip(more.cost_usd).map(|(cost, more)| cost + more);
+        }
+    };
     for step in tasks.iter().flat_map(TaskTrace::work) {
         match step.kind {
             Kind::Reply { reply, .. } => {
-                usage += reply.usage.unwrap_or_default();
+                add(reply.usage.unwrap_or_default());
                 replies.push(step);
             }
-            Kind::Compaction(compaction) => usage += compaction.usage,
+            Kind::Compaction(compaction) => add(compaction.usage),
             Kind::Call { .. } => calls.push(step),
-            Kind::Retry { .. } | Kind::Warning(_) => {}
+            Kind::Check { .. } | Kind::Retry { .. } | Kind::Warning(_) => {}
         }
     }
     let whole = tasks.iter().map(|task| Scale::of(task).seconds).sum();
@@ -79,7 +87,8 @@ fn totals(tasks: &[TaskTrace<'_>]) -> String {
         tile("", "Of those, cached", grouped(usage.cached_tokens)),
         tile("", "Tokens out", tokens(usage.output_tokens, usage)),
     ];
-    tiles.concat()
+    let cost = cost.filter(|_| usage.total() > 0);
+    tiles.concat() + &cost.map_or(String::new(), |cost| tile("", "Cost", dollars(cost)))
 }
 
 /// The seconds in which any of `steps` was going on. Calls that ran side by side count once.
@@ -98,10 +107,13 @@ fn busy(mut steps: Vec<&Step<'_>>) -> f64 {
 fn turn(task: &TaskTrace<'_>) -> String {
     let scale = Scale::of(task);
     let steps = steps(task, &scale);
-    if task.text.is_empty() && task.outcome.is_none() {
+    if task.text.is_empty() && task.resumed.is_none() && task.outcome.is_none() {
         return format!("<section class=\"turn between\">{steps}</section>\n");
     }
-    let (text, timeline) = (block("task", Some(task.text)), timeline(task, &scale));
+    let (text, timeline) = (
+        block("task", task.resumed.or(Some(task.text))),
+        timeline(task, &scale),
+    );
     let (images, ending) = (images(task.images), ending(task));
     format!("<section class=\"turn\">{text}{images}{timeline}{steps}{ending}</section>\n")
 }
@@ -117,14 +129,26 @@ fn ending(task: &TaskTrace<'_>) -> String {
         spent(outcome.usage),
         duration(outcome.seconds),
     ]);
+    facts.extend(outcome.cost_usd.map(dollars));
     if !outcome.files.is_empty() {
         facts.push(format!("wrote {}", outcome.files.join(", ")));
     }
     let problem = outcome.failure.as_ref().map(|failure| &*failure.message);
     let word = outcome.status().replace('_', " ");
-    block("answer", outcome.answer.as_deref())
-        + &block("problem", problem)
-        + &status(outcome.status(), &word, &facts)
+    let rest = match outcome.pending.as_slice() {
+        [] => block("problem", problem),
+        calls => pending(calls),
+    };
+    block("answer", outcome.answer.as_deref()) + &rest + &status(outcome.status(), &word, &facts)
+}
+
+fn pending(calls: &[ToolCall]) -> String {
+    let shown = |call: &ToolCall| {
+        let (name, arguments) = (escape(&call.name), escape(&format!("{:#}", call.arguments)));
+        format!("<h3>{name}</h3><pre>{arguments}</pre>")
+    };
+    let calls = String::from_iter(calls.iter().map(shown));
+    format!(r#"<div class="pending">Paused for approval{calls}</div>"#)
 }
 
 fn status(class: &str, word: &str, facts: &[String]) -> String {
@@ -153,7 +177,7 @@ fn timeline(task: &TaskTrace<'_>, scale: &Scale) -> String {
     let (mut model, mut tools) = (String::new(), String::new());
     for step in task.work() {
         match step.kind {
-            Kind::Call { .. } => tools += &scale.bar(step, &Row::of(step)),
+            Kind::Call { .. } | Kind::Check { .. } => tools += &scale.bar(step, &Row::of(step)),
             Kind::Warning(_) => {}
             _ => model += &scale.bar(step, &Row::of(step)),
         }

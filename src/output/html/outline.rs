@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use jiff::Timestamp;
 
-use crate::event::{Compaction, Event, Outcome};
+use crate::event::{Compaction, Decision, Event, Outcome};
 use crate::image::Image;
 use crate::message::{Reply, ToolCall, ToolResult};
 use crate::session::Entry;
@@ -13,6 +13,8 @@ use crate::session::Entry;
 #[derive(Default)]
 pub(super) struct TaskTrace<'a> {
     pub text: &'a str,
+    /// How it went on, if it is the rest of the task before it. It then has no text.
+    pub resumed: Option<&'static str>,
     pub images: &'a [Image],
     pub notes: Option<&'a str>,
     pub model: &'a str,
@@ -45,6 +47,11 @@ pub(super) enum Kind<'a> {
         /// The profile that it handed its task to, and what that did.
         delegate: Option<(&'a str, Box<TaskTrace<'a>>)>,
     },
+    Check {
+        name: &'a str,
+        passed: bool,
+        output: &'a str,
+    },
     Retry {
         attempt: u32,
         reason: &'a str,
@@ -58,7 +65,14 @@ pub(super) fn outline(entries: &[Entry]) -> Vec<TaskTrace<'_>> {
     for Entry { at, event, .. } in entries {
         // `/compact` in a chat is logged after one task's end, and belongs to no task.
         let over = tasks.last().is_none_or(|task| task.outcome.is_some());
-        if over || matches!(event, Event::Start { .. }) {
+        if let Event::Resume {
+            decision: Some(_), ..
+        } = event
+            && let Some(paused) = tasks.last_mut()
+        {
+            let rest = paused.rest(*at);
+            tasks.push(rest);
+        } else if over || matches!(event, Event::Start { .. } | Event::Resume { .. }) {
             tasks.push(TaskTrace {
                 began: *at,
                 ..TaskTrace::default()
@@ -85,6 +99,31 @@ impl<'a> TaskTrace<'a> {
                 (self.text, self.notes, self.model) = (task, notes.as_deref(), model);
                 self.images = images;
             }
+            Event::Resume { model, decision } => {
+                self.model = model;
+                self.resumed = Some(match decision {
+                    None => "Resumed",
+                    Some(Decision::Approve) => "Approved",
+                    Some(Decision::Reject(_)) => "Rejected",
+                });
+            }
+            Event::Check {
+                name,
+                passed,
+                output,
+                seconds,
+            } => {
+                let passed = *passed;
+                self.push(
+                    before(at, *seconds),
+                    *seconds,
+                    Kind::Check {
+                        name,
+                        passed,
+                        output,
+                    },
+                );
+            }
             Event::Reply {
                 reply,
                 correction,
@@ -95,7 +134,10 @@ impl<'a> TaskTrace<'a> {
                 let seconds = self.since_retry(at).unwrap_or(*seconds);
                 let kind = Kind::Reply { reply, correction };
                 self.push(before(at, seconds), seconds, kind);
-                self.open_calls(at, &reply.calls);
+                (self.calls, self.delegating) = Default::default();
+                for call in &reply.calls {
+                    self.open_call(at, call, None);
+                }
             }
             Event::ToolResult { result, seconds } => self.close_call(at, result, *seconds),
             Event::Retry {
@@ -124,6 +166,32 @@ impl<'a> TaskTrace<'a> {
         }
     }
 
+    /// The rest of a paused task, which takes over the calls that waited. It is a trace of its own,
+    /// so that the hours of waiting take no room on the time axis.
+    fn rest(&mut self, at: Timestamp) -> Self {
+        let mut rest = Self {
+            began: at,
+            ..Self::default()
+        };
+        self.steps.retain_mut(|step| match &mut step.kind {
+            Kind::Call {
+                call,
+                result: None,
+                delegate,
+            } => {
+                let inner = delegate.as_mut();
+                rest.open_call(
+                    at,
+                    call,
+                    inner.map(|(profile, task)| (*profile, Box::new(task.rest(at)))),
+                );
+                delegate.is_some()
+            }
+            _ => true,
+        });
+        rest
+    }
+
     fn push(&mut self, began: Timestamp, seconds: f64, kind: Kind<'a>) {
         self.began = self.began.min(began);
         self.steps.push(Step {
@@ -140,20 +208,25 @@ impl<'a> TaskTrace<'a> {
         matches!(step.kind, Kind::Retry { .. }).then_some(since.max(0.0))
     }
 
-    fn open_calls(&mut self, at: Timestamp, calls: &'a [ToolCall]) {
-        (self.calls, self.delegating) = Default::default();
-        for call in calls {
-            self.calls.insert(&call.id, self.steps.len());
-            if call.name == "delegate" {
-                self.delegating.push_back(self.steps.len());
-            }
-            let kind = Kind::Call {
+    fn open_call(
+        &mut self,
+        at: Timestamp,
+        call: &'a ToolCall,
+        delegate: Option<(&'a str, Box<Self>)>,
+    ) {
+        self.calls.insert(&call.id, self.steps.len());
+        if call.name == "delegate" {
+            self.delegating.push_back(self.steps.len());
+        }
+        self.push(
+            at,
+            0.0,
+            Kind::Call {
                 call,
                 result: None,
-                delegate: None,
-            };
-            self.push(at, 0.0, kind);
-        }
+                delegate,
+            },
+        );
     }
 
     fn close_call(&mut self, at: Timestamp, answer: &'a ToolResult, seconds: f64) {

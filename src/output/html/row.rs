@@ -45,6 +45,18 @@ impl Row {
                 }
             }
             Kind::Call { call, result, .. } => Self::call(call, result),
+            Kind::Check {
+                name,
+                passed,
+                output,
+            } => Self {
+                class: if passed { "ok" } else { "failed" },
+                name: "Check".to_owned(),
+                gist: name.to_owned(),
+                verdict: if passed { "passed" } else { "failed" },
+                parts: vec![("Check", name.to_owned()), ("Output", output.to_owned())],
+                ..Self::default()
+            },
             Kind::Retry { attempt, reason } => {
                 Self::note(&format!("Retry {attempt}"), "Reason", reason)
             }

@@ -45,7 +45,10 @@ fn a_conversation_is_watched_stopped_and_carried_on() {
 
     browser.enter("third");
     browser.shows(".answer", "carried on");
-    model.last().text().has("first 任务").has("second");
+    assert_eq!(
+        model.last().said_by("user"),
+        ["first 任务", "second", "third"]
+    );
 
     browser.click("#new");
     browser.enter("fourth");

@@ -115,3 +115,25 @@ fn the_images_of_a_task_and_of_a_result_are_shown() {
         MARKUP
     );
 }
+
+#[test]
+fn checks_and_cost_show_on_the_terminal_and_in_the_trace() {
+    let world = World::new();
+    world.config("[prices.m]\ninput = 1000\noutput = 10000\n");
+    world.model([say("a draft"), say("the final one")]);
+    let run = world
+        .terminal(["--session", "t", "--check", "grep -q final", "go"])
+        .finish()
+        .exits(0);
+    plain(&run.err)
+        .has("✗ check grep -q final")
+        .has("✓ check grep -q final")
+        .has("the final one")
+        .has("$0.40")
+        .lacks("a draft");
+    trace(&world)
+        .has(">failed<")
+        .has(">passed<")
+        .has("$0.20")
+        .has("<dd>$0.40</dd>");
+}

@@ -14,11 +14,10 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 use self::request::ChatRequest;
-use super::jobs::{Job, Jobs};
+use super::jobs::{Job, Jobs, Work};
 use super::log::Entry;
 use super::response::{self, HttpError};
 use super::sse::{self, EventBuffer, frame};
-use crate::cli::runner::Turn;
 use crate::event::{Event, Outcome};
 use crate::message::Usage;
 use crate::output;
@@ -54,9 +53,10 @@ pub(super) async fn complete(
         created: jiff::Timestamp::now().as_second(),
         wants_usage,
     };
+    let work = Work::Task(turn);
     let response = match streams {
-        true => completion.stream(job, turn).await,
-        false => completion.whole(job.start(turn, output::warnings()).outcome().await),
+        true => completion.stream(job, work).await,
+        false => completion.whole(job.start(work, output::warnings()).outcome().await),
     };
     // OpenAI's clients send a failed request again unless told not to, and its tools have run.
     Ok(response.unwrap_or_else(|failed| ([("x-should-retry", "false")], failed).into_response()))
@@ -79,13 +79,13 @@ impl Completion {
         Ok(response::json(&completion))
     }
 
-    async fn stream(self, job: Job, turn: Turn) -> Result<Response, HttpError> {
+    async fn stream(self, job: Job, work: Work) -> Result<Response, HttpError> {
         let opening = self.chunk(json!({"role": "assistant", "content": ""}), None);
         let completion = self.clone();
         let (buffer, events) = EventBuffer::new(opening, move |event| {
             Some(completion.chunk(json!({"reasoning_content": progress(event)?}), None))
         });
-        let mut job = job.start(turn, events);
+        let mut job = job.start(work, events);
         // The status is held back until the first event, so that an early failure gets an error status.
         if let Some(outcome) = buffer.wait(&mut job).await {
             return Ok(sse::respond(buffer.take() + &self.closing(outcome)?));

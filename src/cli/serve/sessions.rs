@@ -1,0 +1,104 @@
+//! `GET /api/sessions`: the server's stored conversations.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::Response;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::task::spawn_blocking;
+
+use super::jobs::{Jobs, session_name};
+use super::log::crashed;
+use super::response::{self, HttpError};
+use crate::event::Event;
+use crate::failure::Failure;
+use crate::home::Home;
+use crate::output::json::{Line, Report, rounded_cost};
+use crate::session::{Record, Scope, SessionPath, Summary};
+
+pub(super) async fn list(State(jobs): State<Arc<Jobs>>) -> Result<Response, HttpError> {
+    let listed = |(place, changed): (SessionPath, _)| {
+        let (header, summary) = (place.header().ok()??, Summary::read(&place.path).ok()?);
+        Some(json!({
+            "session": session_name(&place.id),
+            "status": summary.status,
+            "title": header.title,
+            "updated": Timestamp::try_from(changed).ok(),
+            "tokens": summary.usage.total(),
+            "cost_usd": summary.cost_usd.map(rounded_cost),
+        }))
+    };
+    read_aside(move || {
+        let places = SessionPath::all(&jobs.home, &[Scope::Serve])?;
+        Ok(places.into_iter().filter_map(listed).collect())
+    })
+    .await
+}
+
+pub(super) async fn show(
+    State(jobs): State<Arc<Jobs>>,
+    Path(name): Path<String>,
+) -> Result<Response, HttpError> {
+    let place = find(&jobs.home, &name)?;
+    read_aside(move || {
+        let entries = Record::read(&place.path)?.entries.into_iter();
+        let events = entries.flat_map(|entry| as_streamed(entry.event));
+        let events = Vec::from_iter(events.filter_map(|event| public(&event, &name)));
+        Ok(json!({"session": name, "events": events}))
+    })
+    .await
+}
+
+pub(super) fn find(home: &Home, name: &str) -> Result<SessionPath, HttpError> {
+    let place = SessionPath::named(home, Scope::Serve, name)?;
+    if place.path.metadata().is_ok_and(|file| file.len() > 0) {
+        return Ok(place);
+    }
+    let message = "no such session; GET /api/sessions lists them";
+    Err(HttpError::new(StatusCode::NOT_FOUND, "not_found", message))
+}
+
+/// Logs can be many and long, and tasks must go on while they are read.
+async fn read_aside(
+    read: impl FnOnce() -> anyhow::Result<Value> + Send + 'static,
+) -> Result<Response, HttpError> {
+    let responding = spawn_blocking(|| read().map(|body| response::json(&body)));
+    let response = responding.await.map_err(|_| crashed())?;
+    Ok(response.map_err(Failure::other)?)
+}
+
+/// The log keeps a reply whole, where a stream had its text and each of its calls.
+fn as_streamed(event: Event) -> Vec<Event> {
+    match event {
+        Event::Delegated { profile, event } => {
+            let wrap = |event| Event::Delegated {
+                profile: profile.clone(),
+                event: Box::new(event),
+            };
+            as_streamed(*event).into_iter().map(wrap).collect()
+        }
+        Event::Reply { ref reply, .. } => {
+            let filled = |text: &String| (!text.is_empty()).then(|| text.clone());
+            let reasoning = filled(&reply.reasoning).map(|delta| Event::Reasoning { delta });
+            let text = filled(&reply.text).map(|delta| Event::Text { delta });
+            let calls = Vec::from_iter(reply.calls.iter().cloned().map(Event::ToolCall));
+            let pieces = reasoning.into_iter().chain(text).chain(calls);
+            pieces.chain([event]).collect()
+        }
+        event => vec![event],
+    }
+}
+
+/// The form that `/api/agent` streams. The log's own has the operator's options in it.
+fn public(event: &Event, name: &str) -> Option<Value> {
+    let mut line = match event {
+        Event::End(outcome) => json!(Report::new(outcome, Some(name))),
+        _ => json!(Line::of(event, Some(name))?),
+    };
+    if let Event::Start { task, .. } = event {
+        line["input"] = json!(task);
+    }
+    Some(line)
+}
