@@ -146,6 +146,7 @@ pub const HIDDEN: &str = "It is [key], or sk-other things";
 
 #[test]
 fn a_key_that_is_split_across_deltas_is_hidden() {
+    let piece = regex::Regex::new(r#"content":"([^"]*)"#).unwrap();
     for size in [1, 5, 17] {
         let world = World::new();
         world.model([leaking(size)]);
@@ -165,7 +166,6 @@ fn a_key_that_is_split_across_deltas_is_hidden() {
             .lacks("sk-t");
 
         let raw = world.run(["-vv", "go"]).answers(HIDDEN).err;
-        let piece = regex::Regex::new(r#"content":"([^"]*)"#).unwrap();
         let pieces: String = piece
             .captures_iter(&raw)
             .map(|found| found[1].to_owned())

@@ -87,7 +87,6 @@ fn a_long_result_is_cut_and_can_be_read_on() {
 }
 
 #[test]
-#[ignore = "needs images on the wire"]
 fn an_image_is_served_as_one_and_a_served_one_reaches_the_model() {
     use base64::prelude::{BASE64_STANDARD, Engine};
 

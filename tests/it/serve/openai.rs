@@ -242,7 +242,6 @@ fn tool_choice_and_response_format_hold_for_their_request_alone() {
 }
 
 #[test]
-#[ignore = "needs images on the wire"]
 fn images_and_earlier_refusals_reach_the_model() {
     let world = World::new();
     let model = world.model([say("A dot.")]);
