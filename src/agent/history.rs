@@ -113,6 +113,15 @@ impl History {
         &self.files
     }
 
+    /// The calls that wait for approval.
+    pub(crate) fn pending(&self) -> &[ToolCall] {
+        if let State::Paused(calls) = &self.state {
+            calls
+        } else {
+            &[]
+        }
+    }
+
     /// Whether the task can go on: a paused one with a decision, or a stopped one without.
     pub(crate) fn can_resume(&self, decision: Option<&Decision>) -> Result<(), Failure> {
         let why_not = match (&self.state, decision) {
