@@ -45,7 +45,7 @@ fn image(block: &Value) -> Option<Image> {
     let body = block.get("resource").unwrap_or(block);
     let data = body["data"].as_str().or(body["blob"].as_str())?;
     let bytes = BASE64_STANDARD.decode(data.replace(['\r', '\n'], ""));
-    let name = body["uri"].as_str().unwrap_or("the tool's image");
+    let name = body["uri"].as_str().unwrap_or("from the tool");
     Image::new(&brief(name, 200), &bytes.ok()?)
 }
 

@@ -84,7 +84,7 @@ fn totals(tasks: &[TaskTrace<'_>]) -> String {
         time("model", "Model", steps, busy(replies)),
         time("tool", "Tools", called, busy(calls)),
         tile("", "Tokens in", tokens(usage.input_tokens, usage)),
-        tile("", "Of those, cached", grouped(usage.cached_tokens)),
+        tile("", "Cached in", grouped(usage.cached_tokens)),
         tile("", "Tokens out", tokens(usage.output_tokens, usage)),
     ];
     let cost = cost.filter(|_| usage.total() > 0);
