@@ -3,6 +3,7 @@
 //! The terminal, JSON output, the session log, batches and the server all listen to it, and the
 //! history that the model sees is a fold over it. The serialised form is the session log's.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -49,6 +50,9 @@ pub enum Event {
         /// What becomes of the calls that waited for approval, if any did.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         decision: Option<Decision>,
+        /// As those of `Start`, which they replace.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        options: Option<Value>,
     },
     /// A request is about to go to the model.
     Request,
@@ -223,6 +227,13 @@ pub struct Outcome {
     /// The calls that a paused task waits to have approved.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pending: Vec<ToolCall>,
+    /// The expected files that were written, each with its stamp. They still count after a resume,
+    /// unless they have changed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) written: BTreeMap<String, String>,
+    /// Tools that were called with nobody there to approve them, which a resume does not forget.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) unapproved: BTreeSet<String>,
 }
 
 impl Outcome {

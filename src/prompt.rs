@@ -51,22 +51,26 @@ pub(crate) fn check_failed(name: &str, output: &str) -> String {
 // Guidance for small models.
 
 /// Why a task cannot be done yet.
-pub(crate) enum Undone {
+pub(crate) enum Unfinished {
     Unread(String),
     Unfetched(String),
     Unavailable(String),
     Unwritten(String),
+    NothingFound,
     Unchanged,
     LastCallFailed,
 }
 
-impl std::fmt::Display for Undone {
+impl std::fmt::Display for Unfinished {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Unread(path) => write!(formatter, "{path} has not been read"),
             Self::Unfetched(url) => write!(formatter, "{url} has not been fetched"),
             Self::Unavailable(source) => write!(formatter, "{source} could not be read"),
             Self::Unwritten(path) => write!(formatter, "{path} has not been written"),
+            Self::NothingFound => {
+                formatter.write_str("the search has found nothing; try one word of it")
+            }
             Self::Unchanged => formatter.write_str("no file has been changed"),
             Self::LastCallFailed => formatter.write_str("the last call failed"),
         }
@@ -74,15 +78,22 @@ impl std::fmt::Display for Undone {
 }
 
 /// A small model takes the latest result for its task unless the task comes after it.
-pub(crate) fn reminder(task: &str, undone: Option<&Undone>) -> String {
-    match undone {
-        Some(undone) => format!("The task: {task}\nSo far, {undone}."),
-        None => format!("The task: {task}\nIf it is done, finish with the answer."),
-    }
+pub(crate) fn reminder(task: &str, unfinished: Option<&Unfinished>, after_links: bool) -> String {
+    let next = match unfinished {
+        Some(unfinished @ Unfinished::Unwritten(_)) => {
+            &format!("So far, {unfinished}. If the results lack what it should hold, give_up.")
+        }
+        Some(unfinished) => &format!("So far, {unfinished}."),
+        None if after_links => {
+            "If the answer is not on this page, fetch the link that may have it."
+        }
+        None => "If it is done, finish with the answer.",
+    };
+    format!("The task: {task}\n{next}")
 }
 
-pub(crate) fn not_done(undone: &Undone) -> String {
-    format!("Not done: {undone}. Do that with a tool, or give_up if it is impossible.")
+pub(crate) fn not_done(unfinished: &Unfinished) -> String {
+    format!("Not done: {unfinished}. Do that with a tool, or give_up if it is impossible.")
 }
 
 // Text protocols, for models without native calls.
@@ -224,11 +235,21 @@ pub(crate) const WITHHELD: &str =
 pub(crate) const REPEATED: &str = "\n[You have repeated this call with the same result. \
     Do not repeat it: take the next step, or answer.]";
 
+const DECLINED: &str = "the user declined this call";
+
 pub(crate) fn declined(reason: &str) -> String {
     match reason.trim() {
-        "" => "the user declined this call. Do not try it again.".to_owned(),
-        reason => format!("the user declined this call, saying: {reason}"),
+        "" => format!("{DECLINED}. Do not try it again."),
+        reason => format!("{DECLINED}, saying: {reason}"),
     }
+}
+
+pub(crate) fn is_declined(result: &ToolResult) -> bool {
+    result.is_error
+        && result
+            .output
+            .trim_start_matches("Error: ")
+            .starts_with(DECLINED)
 }
 
 pub(crate) fn timed_out(limit: Duration) -> String {

@@ -11,6 +11,8 @@ use crate::protocol::choice::ProtocolChoice::{Auto, Json, Schema};
 
 /// How many rejected requests in a row are changed and sent again.
 const MOST_REJECTIONS: u32 = 6;
+/// If fewer tools do not help at once, their number was not the cause.
+const MOST_TOOL_REJECTIONS: u32 = 2;
 /// Models with fewer parameters mostly answer in prose where they should call a tool.
 const SMALL_MODEL: u64 = 4_000_000_000;
 
@@ -33,9 +35,9 @@ impl Run<'_> {
         }
     }
 
-    /// A local server gives itself away only by its first reply. If its model is small, that reply
-    /// is not to be trusted, and is asked for again.
-    pub(super) async fn reveals_small_model(&self, prompt: &Prompt) -> bool {
+    /// A server is known to be Ollama or llama.cpp, and can be asked for its model's size, only after
+    /// its first reply. True if the protocol has changed since `prompt`, so that its reply is void.
+    pub(super) async fn switch_if_small_model(&self, prompt: &Prompt) -> bool {
         self.choose_protocol_by_size().await;
         let again = self.is_guided() && prompt.choice != Schema && !prompt.tools.specs().is_empty();
         if again {
@@ -53,7 +55,7 @@ impl Run<'_> {
         let state = &self.agent.model.protocol;
         match prompt.choice {
             _ if self.history.corrections() < 2 || fault.failure.code != Code::BadReply => {}
-            Auto if fault.is_leak => {
+            Auto if fault.is_call_as_text => {
                 self.switch(prompt, "gets its calls passed on as text")
                     .await
             }
@@ -95,7 +97,9 @@ impl Run<'_> {
                 self.switch(prompt, "takes no tools").await;
                 return Ok(());
             }
-            Some(Remedy::FewerTools) if self.rejections < 3 => model.few_tools.store(true, Relaxed),
+            Some(Remedy::FewerTools) if self.rejections <= MOST_TOOL_REJECTIONS => {
+                model.few_tools.store(true, Relaxed)
+            }
             Some(Remedy::Shrink { window: stated }) => {
                 let before = self.window().tokens;
                 self.history.window.narrow(stated);

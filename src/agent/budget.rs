@@ -119,7 +119,7 @@ impl Budget {
         Err(Failure::new(Code::MaxCost, message))
     }
 
-    /// An answer given after such a call is not a success.
+    /// A failure if any call needed approval and nobody could be asked.
     pub fn unapproved(&self) -> Option<Failure> {
         let names = Vec::from_iter(lock(&self.spent).unapproved.clone());
         let flags: String = names

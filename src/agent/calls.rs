@@ -11,6 +11,7 @@ use crate::event::{Decision, Event};
 use crate::failure::{Code, Failure};
 use crate::lock::lock;
 use crate::message::{ToolCall, ToolResult};
+use crate::permission::Effect;
 use crate::prompt;
 use crate::tool::toolbox::{NotRun, Prepared, Toolbox, find, side_by_side};
 use crate::tool::{Context, Tool, give_up};
@@ -32,6 +33,8 @@ impl Run<'_> {
     pub(super) async fn run_calls(&mut self, calls: &[ToolCall]) -> Result<Calls, Failure> {
         let (toolbox, offer) = (&self.agent.toolbox, self.offer());
         let (tools, context, budget) = (&offer.callable, &self.context(), &self.budget.clone());
+        // A small model gives up at the first hint of it.
+        let hints = offer.has_give_up() && !self.is_guided();
         for together in side_by_side(tools, calls) {
             let mut running = Vec::new();
             for call in together {
@@ -41,13 +44,7 @@ impl Run<'_> {
                     lock(&budget.spent).pending = waiting(toolbox, tools, from_here);
                     return Ok(Calls::Paused);
                 }
-                running.push(run_call(
-                    call,
-                    prepared,
-                    context,
-                    budget,
-                    offer.has_give_up(),
-                ));
+                running.push(run_call(call, prepared, context, budget, hints));
             }
             let mut running = stream::iter(running).buffer_unordered(MOST_AT_ONCE);
             while let Some(ended) = running.next().await {
@@ -99,17 +96,22 @@ impl Run<'_> {
     }
 }
 
-/// Those of `calls` that need approval.
+/// Those of `calls` that need approval, up to the first that changes something without needing it.
+/// That one could rewrite a script that a later one runs, so the later ones are shown afterwards.
 fn waiting<'a>(
     toolbox: &Toolbox,
     tools: &[Arc<dyn Tool>],
     calls: impl Iterator<Item = &'a ToolCall>,
 ) -> Vec<ToolCall> {
+    let changes = |call: &&ToolCall| {
+        find(tools, &call.name)
+            .is_some_and(|tool| tool.spec().effect != Effect::ReadOnly || tool.spec().alone)
+    };
     let waits = |call: &&ToolCall| {
         let prepared = toolbox.validate(tools, call);
         prepared.is_ok_and(|prepared| toolbox.needs_approval(&prepared))
     };
-    calls.filter(waits).cloned().collect()
+    calls.filter(changes).take_while(waits).cloned().collect()
 }
 
 /// The call with its result, and the seconds that it took.
@@ -118,7 +120,7 @@ async fn run_call<'a>(
     prepared: Result<Prepared, NotRun>,
     context: &Context,
     budget: &Budget,
-    may_give_up: bool,
+    hints_at_give_up: bool,
 ) -> Result<(&'a ToolCall, ToolResult, f64), Failure> {
     context.events.emit(&Event::ToolCall(call.clone()));
     // A signal that has arrived by now must be seen before anything is changed.
@@ -132,7 +134,7 @@ async fn run_call<'a>(
         Ok(prepared) => prepared.run(call, context).await,
         Err(reason) => reason.result(call),
     };
-    if runs && result.is_error && may_give_up {
+    if runs && result.is_error && hints_at_give_up {
         result.output += prompt::OR_GIVE_UP;
     }
     Ok((call, result, began.elapsed().as_secs_f64()))

@@ -1,8 +1,9 @@
 //! What the user says that "done" is: files that must be written, and commands that must succeed.
 
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use super::run::Run;
 use crate::event::Event;
@@ -24,39 +25,41 @@ pub(crate) struct Checks {
 }
 
 /// Enough about a file to tell that it has been written since: its time, length and inode.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Stamp(SystemTime, u64, u64);
-
-pub(super) fn stamp(path: &Path) -> Option<Stamp> {
+pub(super) fn stamp(path: &Path) -> Option<String> {
     let file = path.metadata().ok().filter(|found| found.is_file())?;
     #[cfg(unix)]
     let inode = std::os::unix::fs::MetadataExt::ino(&file);
     #[cfg(not(unix))]
     let inode = 0;
-    Some(Stamp(file.modified().ok()?, file.len(), inode))
+    let time = jiff::Timestamp::try_from(file.modified().ok()?).ok()?;
+    Some(format!("{time} {} {inode}", file.len()))
 }
 
 impl Run<'_> {
     /// Puts `answer` to every check. Each one that fails adds a message to the history.
     pub(super) async fn check(&mut self, answer: &str) -> Result<(), Failure> {
         let (checks, mut failures) = (&self.agent.checks, Vec::new());
+        let written = self.written();
         for name in &checks.files {
-            let path = self.agent.folder.join(name);
-            let output = match stamp(&path) {
-                None => Err(format!("{name} does not exist")),
-                Some(Stamp(_, 0, _)) => Err(format!("{name} is empty")),
-                Some(_) if !self.has_written(name, &self.files()) => {
+            let output = match self.agent.folder.join(name).metadata() {
+                Err(_) => Err(format!("{name} does not exist")),
+                Ok(file) if file.len() == 0 => Err(format!("{name} is empty")),
+                Ok(_) if !written.contains_key(name) => {
                     Err(format!("{name} was not written by this task"))
                 }
-                Some(_) => Ok(String::new()),
+                Ok(_) => Ok(String::new()),
             };
             failures.extend(self.record_check(name, output, Instant::now()));
         }
         // The commands get what standard output would.
-        let schema = self.agent.schema.as_ref();
-        let input = match schema.and_then(|schema| schema.read(answer).ok()) {
-            Some(value) => format!("{value}\n"),
+        let input = match self.agent.schema.as_ref().map(|schema| schema.read(answer)) {
             None => format!("{answer}\n"),
+            Some(Ok(value)) => format!("{value}\n"),
+            // The answer is from before the task was resumed under this schema.
+            Some(Err(correction)) => {
+                failures.extend(self.record_check("--schema", Err(correction), Instant::now()));
+                format!("{answer}\n")
+            }
         };
         for (line, shell) in checks.commands.iter().zip(checks.shell.iter().cycle()) {
             let (began, timeout) = (Instant::now(), self.agent.limits.tool_timeout);
@@ -66,6 +69,12 @@ impl Run<'_> {
             let output = output.map_err(|error| format!("{error:#}"));
             let failure = self.record_check(line, output, began);
             failures.extend(failure.map(|output| format!("`{line}`: {output}")));
+        }
+        // What a check rewrites, as a formatter does, is not the task's work.
+        for (name, before) in &mut self.stamps {
+            if !written.contains_key(name) {
+                *before = stamp(&self.agent.folder.join(name));
+            }
         }
         if failures.is_empty() {
             return Ok(());
@@ -92,24 +101,35 @@ impl Run<'_> {
         output.err().map(|text| ends(&text, 2000))
     }
 
-    /// What the task has written: before it was resumed, with the file tools, and, of the expected
-    /// files, in any other way.
+    /// The expected files that the task has written in any way, each with its stamp.
+    pub(super) fn written(&self) -> BTreeMap<String, String> {
+        let by_file_tools = self.journal.files();
+        let written = |(name, before): (&String, &Option<String>)| {
+            let now = stamp(&self.agent.folder.join(name))?;
+            // The file tools leave a file alone if its content is the same.
+            let is_written = before.as_ref() != Some(&now)
+                || self.history.so_far.written.get(name) == Some(&now)
+                || self.is_among(name, &by_file_tools);
+            is_written.then(|| (name.clone(), now))
+        };
+        self.stamps.iter().filter_map(written).collect()
+    }
+
+    /// What the task has written: before it was resumed, with the file tools, and as expected.
     pub(super) fn files(&self) -> Vec<String> {
-        let mut files = [self.history.files(), &self.journal.files()].concat();
-        for (name, before) in self.agent.checks.files.iter().zip(&self.stamps) {
-            let now = stamp(&self.agent.folder.join(name));
-            if now.is_some() && now != *before && !self.has_written(name, &files) {
-                files.push(name.clone());
-            }
-        }
-        let mut seen = std::collections::HashSet::new();
+        let mut files = [self.history.so_far.files.clone(), self.journal.files()].concat();
+        let others = self
+            .written()
+            .into_keys()
+            .filter(|name| !self.is_among(name, &files));
+        files.extend(Vec::from_iter(others));
+        let mut seen = HashSet::new();
         files.retain(|file| seen.insert(file.clone()));
         files
     }
 
-    fn has_written(&self, name: &str, files: &[String]) -> bool {
-        let real =
-            |name: &str| -> Option<PathBuf> { self.agent.folder.join(name).canonicalize().ok() };
+    fn is_among(&self, name: &str, files: &[String]) -> bool {
+        let real = |name: &str| self.agent.folder.join(name).canonicalize().ok();
         let expected = real(name);
         files.iter().any(|file| real(file) == expected)
     }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use super::history::{message_tokens, starts_turn};
+use super::history::{can_split_before, message_tokens};
 use super::request::Prompt;
 use super::run::Run;
 use crate::event::{Compaction, Event};
@@ -15,6 +15,9 @@ use crate::text::{head, tokens};
 
 /// A result is never cut shorter than this, which leaves a little beside the note on how to read on.
 const LEAST_RESULT_CHARS: usize = 300;
+
+/// A summary takes at most one part in this many of the room for the history.
+const SUMMARY_PARTS: u64 = 6;
 
 impl Run<'_> {
     pub(super) fn is_near_window(&self, prompt: &Prompt) -> bool {
@@ -31,6 +34,7 @@ impl Run<'_> {
         };
         let fixed = prompt.tokens + self.history.task().iter().map(message_tokens).sum::<u64>();
         if fixed <= hard {
+            // A task that alone is near the soft limit still leaves half of what remains.
             let room = soft.saturating_sub(fixed).max((hard - fixed) / 2);
             if self.request_tokens(prompt) > fixed + room {
                 self.compact_to(room).await?;
@@ -56,7 +60,7 @@ impl Run<'_> {
         let (replaced, result_chars) = plan(messages, &task, room);
         let mut compaction = Compaction::default();
         if (0..replaced).any(|at| !task.contains(&at)) {
-            let (older, limit) = (&messages[..replaced], room / 6);
+            let (older, limit) = (&messages[..replaced], room / SUMMARY_PARTS);
             let summary = match self.summarise(older, limit).await {
                 Ok(summary) => summary,
                 // The endpoint is there but will not summarise this, however often it is asked.
@@ -83,7 +87,7 @@ impl Run<'_> {
     pub async fn compact_now(mut self) -> Result<Usage, Failure> {
         let (began, messages) = (Instant::now(), self.history.messages());
         let most = self.window().soft_limit().unwrap_or(u64::MAX);
-        let limit = self.history.tokens().max(3000).min(most) / 6;
+        let limit = self.history.tokens().max(3000).min(most) / SUMMARY_PARTS;
         let replaced = messages.len().saturating_sub(1);
         let summary = self.summarise(&messages[..replaced], limit).await?;
         let mut compaction = self.replacing(replaced, summary, limit);
@@ -170,6 +174,9 @@ fn without_results(older: &[Message], limit: u64) -> String {
 }
 
 /// How many of the oldest messages to replace, and the length to which the other results must be cut.
+///
+/// The latest steps are kept up to a third of `room`. The very last may take two thirds before its
+/// results are cut. The rest of the room is for the summary and for the steps to come.
 fn plan(messages: &[Message], task: &Range<usize>, room: u64) -> (usize, Option<usize>) {
     let (mut start, mut size) = (messages.len(), 0);
     for (at, message) in messages.iter().enumerate().rev() {
@@ -177,7 +184,7 @@ fn plan(messages: &[Message], task: &Range<usize>, room: u64) -> (usize, Option<
             size += message_tokens(message);
         }
         // A reply and its results stay or go together, and the latest stay if they can.
-        if starts_turn(message) {
+        if can_split_before(message) {
             if size > room / 3 && start < messages.len() {
                 break;
             }
@@ -190,7 +197,7 @@ fn plan(messages: &[Message], task: &Range<usize>, room: u64) -> (usize, Option<
             .enumerate()
             .skip(start)
             .filter(|(at, _)| !task.contains(at));
-        kept.map(|(_, message)| message_tokens(message) - cut_off(message, chars))
+        kept.map(|(_, message)| message_tokens(message) - tokens_saved(message, chars))
             .sum::<u64>()
             <= room * 2 / 3
     };
@@ -208,7 +215,7 @@ fn plan(messages: &[Message], task: &Range<usize>, room: u64) -> (usize, Option<
 }
 
 /// The tokens that a result loses when it is cut to `chars`.
-fn cut_off(message: &Message, chars: usize) -> u64 {
+fn tokens_saved(message: &Message, chars: usize) -> u64 {
     match message {
         Message::Tool(result) => {
             tokens(&result.output).saturating_sub(tokens(head(&result.output, chars)))

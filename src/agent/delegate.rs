@@ -95,7 +95,7 @@ impl Tool for Delegate {
         let task = Task::new(arguments["task"].as_str().unwrap_or_default());
         let outcome = match decision {
             None => context.untimed(run.start(task)).await,
-            decision => context.untimed(run.resume(decision)).await,
+            decision => context.untimed(run.resume(decision, None)).await,
         };
         match outcome.failure {
             Some(failure) => bail!("{} did not finish: {failure}", profile.name),

@@ -1,16 +1,16 @@
 //! Guidance for a small model, under the `schema` protocol: which actions it may take at this step,
 //! what it is reminded of, and whether it can be done yet.
 //!
-//! Such a model computes before it has read, translates file names, and claims writes that it never
-//! made. A schema that leaves those moves out works where an instruction does not.
+//! Such a model computes before it has read, gives up before it has tried, translates file names, and
+//! claims writes that it never made. A schema without those moves works where an instruction does not.
 
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::mentions::{Mentions, NamedFile};
-use super::progress::{Progress, Step};
-use crate::prompt::{self, Undone};
+use super::progress::{CallRecord, Progress};
+use crate::prompt::{self, Unfinished};
 use crate::protocol::schema::{action, any_of, finish, usual_arguments};
 use crate::tool::ToolSpec;
 
@@ -20,7 +20,7 @@ pub(super) struct Guide {
     /// Follows the latest result.
     pub reminder: Option<String>,
     /// Why an answer now would be premature.
-    pub undone: Option<Undone>,
+    pub unfinished: Option<Unfinished>,
 }
 
 impl Guide {
@@ -33,151 +33,181 @@ impl Guide {
         let offers = |name: &str| tools.iter().any(|spec| spec.name == name);
         let mut task = Mentions::new(&progress.task, folder);
         task.files.retain(|_| offers("read_file"));
-        task.urls.retain(|_| offers("fetch"));
+        // A URL in a task that edits is text to be put in or taken out.
+        let edits = task.changes || task.adds;
+        task.urls.retain(|_| offers("fetch") && !edits);
         let state = State {
             task,
-            steps: &progress.steps,
+            calls: &progress.calls,
             can_write: offers("write_file"),
         };
-        let undone = state.undone();
-        let mut actions = Vec::from_iter(tools.iter().filter_map(|spec| state.action(spec)));
-        if actions.is_empty() || !matches!(undone, Some(Undone::Unread(_))) {
+        let unfinished = state.unfinished();
+        let allowed = tools
+            .iter()
+            .filter_map(|spec| state.action(spec, unfinished.as_ref()));
+        let mut actions = Vec::from_iter(allowed);
+        let may_finish = matches!(
+            unfinished,
+            None | Some(Unfinished::LastCallFailed | Unfinished::Unchanged)
+        );
+        if may_finish || actions.is_empty() {
             actions.push(finish(answer));
         }
-        let has_begun = !progress.steps.is_empty();
+        let remind = |last: &CallRecord| {
+            prompt::reminder(&progress.task, unfinished.as_ref(), last.has_links)
+        };
         Self {
             actions: any_of(actions),
-            reminder: has_begun.then(|| prompt::reminder(&progress.task, undone.as_ref())),
-            undone,
+            reminder: progress.calls.last().map(remind),
+            unfinished,
         }
     }
 }
 
 struct State<'a> {
     task: Mentions,
-    steps: &'a [Step],
+    calls: &'a [CallRecord],
     can_write: bool,
 }
 
 impl State<'_> {
     /// The schema of a call of `spec`, if that makes sense now.
-    fn action(&self, spec: &ToolSpec) -> Option<Value> {
-        let (last, unread) = (self.steps.last(), self.unread());
-        let mut arguments = usual_arguments(spec);
+    fn action(&self, spec: &ToolSpec, unfinished: Option<&Unfinished>) -> Option<Value> {
+        let (last, mut arguments) = (self.calls.last(), usual_arguments(spec));
+        let choices = match (spec.name.as_str(), unfinished) {
+            // What the task names is read before anything else is done.
+            ("read_file", Some(Unfinished::Unread(path))) => Some(("path", vec![path.clone()])),
+            ("fetch", Some(Unfinished::Unfetched(url))) => Some(("url", vec![url.clone()])),
+            (_, Some(Unfinished::Unread(_) | Unfinished::Unfetched(_))) => return None,
+            _ if spec.gives_up && self.has_untried_way(unfinished) => return None,
+            _ if spec.gives_up => None,
+            // With its input missing, the model could only invent the content.
+            ("write_file" | "edit_file" | "calculator", Some(Unfinished::Unavailable(_))) => {
+                return None;
+            }
+            (name, _) if last.is_some_and(|last| last.is_repeat && last.tool == name) => {
+                return None;
+            }
+            ("edit_file", _) if self.appends() => return None,
+            ("read_file" | "edit_file", _) => self.readable().map(|paths| ("path", paths)),
+            ("write_file", _) => self.writable().map(|paths| ("path", paths)),
+            _ => None,
+        };
+        match choices {
+            Some((_, values)) if values.is_empty() => return None,
+            Some((name, values)) => arguments["properties"][name] = json!({"enum": values}),
+            None => {}
+        }
+        if spec.name == "write_file" && self.appends() {
+            arguments["properties"]["append"] = json!({"enum": [true]});
+            arguments["required"].as_array_mut()?.push("append".into());
+        }
         if last.is_some_and(|last| last.has_more)
             && spec.parameters["properties"]["start"].is_object()
         {
             arguments["properties"]["start"] = json!({"type": "integer"});
         }
-        let paths = match spec.name.as_str() {
-            _ if spec.gives_up => None,
-            name if last.is_some_and(|last| last.is_repeat && last.tool == name)
-                && unread.is_empty() =>
-            {
-                return None;
-            }
-            "read_file" if !unread.is_empty() => Some(unread),
-            "calculator" | "write_file" | "edit_file" if !unread.is_empty() => return None,
-            "read_file" | "edit_file" => self.readable(),
-            "write_file" => {
-                if self.appends() {
-                    arguments["properties"]["append"] = json!({"enum": [true]});
-                    arguments["required"].as_array_mut()?.push("append".into());
-                }
-                self.writable()
-            }
-            _ => None,
-        };
-        match paths {
-            Some(paths) if paths.is_empty() => return None,
-            Some(paths) => arguments["properties"]["path"] = json!({"enum": paths}),
-            None => {}
-        }
         Some(action(&spec.name, arguments))
     }
 
-    fn undone(&self) -> Option<Undone> {
-        let real = || self.steps.iter().filter(|step| !step.is_repeat);
-        let failed_read =
-            real().find(|step| step.reads() && step.failed && !self.is_output(&step.target));
-        let has_input = real().any(|step| {
-            !step.failed
-                && !["write_file", "calculator"].contains(&step.tool.as_str())
-                && step.tool != "list_files"
-        });
-        let missing = |file: &&NamedFile| {
-            !file.exists
-                && (self.task.writes() && self.can_write || self.touched(file).next().is_some())
-        };
-        let unfetched = self
-            .task
-            .urls
-            .first()
-            .filter(|_| !self.task.changes && !has_input);
-        let must_write =
-            self.can_write && (self.task.changes && self.has_files() || self.output().is_some());
-        if let Some(path) = self.unread().first() {
-            Some(Undone::Unread(path.clone()))
-        } else if let Some(step) = failed_read.filter(|_| !has_input) {
-            Some(Undone::Unavailable(step.target.clone()))
-        } else if let Some(url) = unfetched {
-            Some(Undone::Unfetched(url.clone()))
-        } else if let Some(file) = self.task.files.iter().find(missing) {
-            Some(
-                match self.is_output(file.name()) || self.touched(file).next().is_none() {
-                    true => Undone::Unwritten(file.name().to_owned()),
-                    false => Undone::Unavailable(file.name().to_owned()),
-                },
-            )
-        } else if must_write && !real().any(Step::wrote) {
-            Some(Undone::Unchanged)
+    fn has_untried_way(&self, unfinished: Option<&Unfinished>) -> bool {
+        let slips = self
+            .calls
+            .iter()
+            .filter(|call| call.failed && !call.reads());
+        let is_first_slip = slips.count() == 1
+            && self
+                .calls
+                .last()
+                .is_some_and(|last| last.failed && !last.reads());
+        let has_not_begun = self.calls.is_empty() && unfinished.is_some();
+        is_first_slip || has_not_begun || matches!(unfinished, Some(Unfinished::NothingFound))
+    }
+
+    fn unfinished(&self) -> Option<Unfinished> {
+        let made = || self.calls.iter().filter(|call| !call.is_repeat);
+        let last = made().next_back();
+        let searches = made().filter(|call| call.tool == "search_files").count();
+        let is_missing = |file: &&NamedFile| !file.exists && self.task.writes() && self.can_write;
+        let is_unfetched = |url: &&String| made().all(|call| call.target != **url);
+        let handles_files =
+            !self.task.files.is_empty() || made().any(|call| call.tool.contains("_file"));
+        let must_write = self.task.changes && handles_files || self.output().is_some();
+        if let Some(file) = self.task.files.iter().find(|file| self.is_unread(file)) {
+            Some(Unfinished::Unread(file.name().to_owned()))
+        } else if let Some(url) = self.task.urls.iter().find(is_unfetched) {
+            Some(Unfinished::Unfetched(url.clone()))
+        } else if let Some(source) = self.unavailable() {
+            Some(Unfinished::Unavailable(source.to_owned()))
+        } else if searches == 1 && last.is_some_and(|last| last.found_nothing) {
+            Some(Unfinished::NothingFound)
+        } else if let Some(file) = self.task.files.iter().find(is_missing) {
+            Some(Unfinished::Unwritten(file.name().to_owned()))
+        } else if must_write && self.can_write && !made().any(CallRecord::wrote) {
+            Some(Unfinished::Unchanged)
         } else {
-            real()
-                .next_back()
-                .filter(|last| last.failed && last.tool != "calculator")
-                .map(|_| Undone::LastCallFailed)
+            last.filter(|last| last.failed && last.tool != "calculator")
+                .map(|_| Unfinished::LastCallFailed)
         }
+    }
+
+    /// A source that could not be read and that the task needs: one that it names, or the only kind tried.
+    fn unavailable(&self) -> Option<&str> {
+        let read = || {
+            self.calls
+                .iter()
+                .filter(|call| call.reads() && !call.failed)
+        };
+        let is_needed = |source: &String| {
+            let is_named = self.task.urls.contains(source)
+                || self.task.files.iter().any(|file| file.is(source));
+            read().next().is_none()
+                || is_named && !self.task.has_condition && read().all(|call| call.target != *source)
+        };
+        let mut failed = self
+            .calls
+            .iter()
+            .filter(|call| call.reads() && call.failed && !call.is_repeat);
+        let call = failed.find(|call| !self.is_created(&call.target) && is_needed(&call.target))?;
+        Some(&call.target)
     }
 
     /// The file that the task asks to have written, if it names one.
     fn output(&self) -> Option<&NamedFile> {
         let last = self.task.files.last().filter(|_| self.task.writes())?;
-        let was_created = self.touched(last).next().is_some_and(Step::wrote);
+        let was_created = self.calls_on(last).next().is_some_and(CallRecord::wrote);
         (!last.exists || last.is_destination || was_created || !self.task.creates).then_some(last)
     }
 
-    fn is_output(&self, path: &str) -> bool {
-        self.task.creates && self.output().is_some_and(|file| file.is(path))
-    }
-
-    fn has_files(&self) -> bool {
-        !self.task.files.is_empty() || self.steps.iter().any(|step| step.tool.contains("_file"))
+    fn is_created(&self, path: &str) -> bool {
+        (self.task.creates || self.task.adds) && self.output().is_some_and(|file| file.is(path))
     }
 
     /// A task that only adds to a file must not replace what is there.
     fn appends(&self) -> bool {
-        self.task.adds && !self.task.creates && self.output().is_some_and(|file| file.exists)
+        let only_adds = self.task.adds && !self.task.creates && !self.task.changes;
+        only_adds
+            && self
+                .output()
+                .is_some_and(|file| file.exists && file.is_list())
     }
 
-    /// The files that the task names, and that the model should see before it does anything else.
-    fn unread(&self) -> Vec<String> {
-        let is_input = |file: &&NamedFile| {
-            let only_written = (self.task.creates || self.appends())
-                && self.output().is_some_and(|output| output.is(file.name()));
-            file.exists && !only_written && self.touched(file).next().is_none()
-        };
-        let files = self.task.files.iter().filter(is_input);
-        files.map(|file| file.name().to_owned()).collect()
+    /// A file that is to be changed is read first even if it is missing, so that it is not invented.
+    fn is_unread(&self, file: &NamedFile) -> bool {
+        let is_only_written = self.is_created(file.name()) && (self.task.creates || self.appends());
+        let is_edited = self.task.changes && !self.task.creates && file.spellings.len() == 1;
+        (file.exists || is_edited) && !is_only_written && self.calls_on(file).next().is_none()
     }
 
     /// `None` for any path.
     fn readable(&self) -> Option<Vec<String>> {
         let mut paths = self.task.folder.clone()?;
-        for file in &self.task.files {
-            if file.exists || !self.is_output(file.name()) {
-                paths.extend(file.spellings.iter().cloned());
-            }
-        }
+        let named = self
+            .task
+            .files
+            .iter()
+            .filter(|file| file.exists || !self.is_created(file.name()));
+        paths.extend(named.flat_map(|file| file.spellings.clone()));
         paths.sort();
         paths.dedup();
         Some(paths)
@@ -185,10 +215,6 @@ impl State<'_> {
 
     /// Only a name that is not ASCII is held to, since that is the kind that a model translates.
     fn writable(&self) -> Option<Vec<String>> {
-        // With its input missing, the model could only invent the content.
-        if matches!(self.undone(), Some(Undone::Unavailable(_))) {
-            return Some(Vec::new());
-        }
         let output = self
             .output()
             .filter(|file| !file.name().is_ascii() || self.appends())?;
@@ -197,16 +223,11 @@ impl State<'_> {
             .files
             .iter()
             .filter(|file| !file.exists && !output.is(file.name()));
-        Some(
-            [output]
-                .into_iter()
-                .chain(others)
-                .flat_map(|file| file.spellings.clone())
-                .collect(),
-        )
+        let files = [output].into_iter().chain(others);
+        Some(files.flat_map(|file| file.spellings.clone()).collect())
     }
 
-    fn touched(&self, file: &NamedFile) -> impl Iterator<Item = &Step> {
-        self.steps.iter().filter(move |step| file.is(&step.target))
+    fn calls_on(&self, file: &NamedFile) -> impl Iterator<Item = &CallRecord> {
+        self.calls.iter().filter(move |call| file.is(&call.target))
     }
 }

@@ -32,8 +32,8 @@ pub struct History {
     state: State,
     /// What the current task was stored with.
     options: Option<Value>,
-    /// The files that it wrote before it was last stopped.
-    files: Vec<String>,
+    /// How it ended when it was last stopped.
+    pub(super) so_far: Outcome,
     pub(super) progress: Progress,
     /// The calls of the last reply that are still to run.
     open_calls: Vec<ToolCall>,
@@ -109,10 +109,6 @@ impl History {
         self.options.as_ref()
     }
 
-    pub(super) fn files(&self) -> &[String] {
-        &self.files
-    }
-
     /// The calls that wait for approval.
     pub(crate) fn pending(&self) -> &[ToolCall] {
         if let State::Paused(calls) = &self.state {
@@ -138,7 +134,8 @@ impl History {
         calls.contains(call).then_some(decision)
     }
 
-    /// The calls that wait are then the delegate's, and no decision on them counts for this history.
+    /// Takes the history of the delegate that paused the task, if one did. Our own pending calls are
+    /// cleared, so that the decision applies only to the delegate's.
     pub(super) fn take_paused_delegate(&mut self) -> Option<Self> {
         let paused = |delegate: &mut Box<Self>| matches!(delegate.state, State::Paused(_));
         let delegate = self.delegate.take_if(paused)?;
@@ -182,7 +179,12 @@ impl History {
                 self.options.clone_from(options);
                 self.start(task, notes.as_deref(), images);
             }
-            Event::Resume { decision, .. } => self.resume(decision.clone()),
+            Event::Resume {
+                decision, options, ..
+            } => {
+                self.options = options.clone().or(self.options.take());
+                self.resume(decision.clone());
+            }
             Event::Reply {
                 reply, correction, ..
             } => self.add_reply(reply, correction.as_deref()),
@@ -222,7 +224,7 @@ impl History {
 
     fn start(&mut self, task: &str, notes: Option<&str>, images: &[Image]) {
         self.open_calls.clear();
-        self.files.clear();
+        self.so_far = Outcome::default();
         // An earlier task's image must not fail this one where the endpoint refuses images.
         for message in self.messages.iter_mut().skip(self.task_at) {
             if let Message::Images(images) = message {
@@ -301,7 +303,7 @@ impl History {
 
     fn end(&mut self, outcome: &Outcome) {
         let code = outcome.failure.as_ref().map(|failure| failure.code);
-        self.files.clone_from(&outcome.files);
+        self.so_far.clone_from(outcome);
         self.state = match code {
             _ if outcome.answer.is_some() => State::Answered,
             _ if !outcome.pending.is_empty() => State::Paused(outcome.pending.clone()),
@@ -347,12 +349,12 @@ impl History {
         }
     }
 
-    /// Leaves the task if it was among the replaced messages, then the summary, then the rest.
+    /// Rebuilds the messages as: the task (if it was among those replaced), the summary, the kept ones.
     fn compact(&mut self, compaction: &Compaction) {
         let task = self.task_range();
         let mut older = std::mem::take(&mut self.messages);
         let cut = (compaction.replaced..older.len())
-            .find(|at| starts_turn(&older[*at]))
+            .find(|at| can_split_before(&older[*at]))
             .unwrap_or(older.len());
         let kept = older.split_off(cut);
         let summary = (cut > 0 && !compaction.summary.is_empty())
@@ -382,7 +384,7 @@ fn last_results(messages: &mut [Message]) -> impl Iterator<Item = &mut ToolResul
 }
 
 /// Whether a history can be cut before `message`. Results stay with calls, and images with text.
-pub(super) fn starts_turn(message: &Message) -> bool {
+pub(super) fn can_split_before(message: &Message) -> bool {
     matches!(message, Message::User(_) | Message::Assistant(_))
 }
 

@@ -16,7 +16,7 @@ pub(super) enum Verdict {
     /// Calls to run, or an answer.
     Usable,
     /// Empty, not in the protocol's form, an answer that breaks the user's schema, or a small
-    /// model's answer with work still undone.
+    /// model's answer with work still unfinished.
     Unusable(Fault),
     /// Stopped at the limit on its length. Asking again would only hit that limit again.
     CutOff,
@@ -26,11 +26,11 @@ pub(super) struct Fault {
     /// What the model is told.
     pub correction: String,
     /// How many corrections in a row the model gets.
-    pub chances: u32,
+    pub max_corrections: u32,
     /// How the task ends after that.
     pub failure: Failure,
     /// The reply was a call that the server should have recognised.
-    pub is_leak: bool,
+    pub is_call_as_text: bool,
 }
 
 /// Decodes `reply` in place, since a text protocol carries its calls in the text, and judges it.
@@ -51,21 +51,21 @@ pub(super) fn judge(reply: &mut Reply, prompt: &Prompt, schema: Option<&Schema>)
         prompt
             .guide
             .as_ref()
-            .and_then(|guide| guide.undone.as_ref()),
+            .and_then(|guide| guide.unfinished.as_ref()),
     ) {
         (Err(fault), _) => Verdict::Unusable(Fault {
-            is_leak: matches!(fault, ReplyFault::CallAsText),
+            is_call_as_text: matches!(fault, ReplyFault::CallAsText),
             ..Fault::new(Code::BadReply, prompt.correction(&fault))
         }),
         _ if !reply.calls.is_empty() => Verdict::Usable,
-        (Ok(()), Some(undone)) => {
+        (Ok(()), Some(unfinished)) => {
             let said = brief(&reply.text, 300);
-            let message = format!("the job is not done: {undone}. The model said: {said}");
+            let message = format!("the job is not done: {unfinished}. The model said: {said}");
             Verdict::Unusable(Fault {
-                correction: prompt::not_done(undone),
-                chances: 1,
+                correction: prompt::not_done(unfinished),
+                max_corrections: 1,
                 failure: Failure::new(Code::GaveUp, message),
-                is_leak: false,
+                is_call_as_text: false,
             })
         }
         (Ok(()), None) => match schema.map(|schema| schema.read(&reply.text)) {
@@ -105,13 +105,13 @@ impl Fault {
     fn new(code: Code, correction: String) -> Self {
         let last = correction.lines().next().unwrap_or_default();
         let message = format!(
-            "no usable reply after {MOST_CORRECTIONS} corrections; try another model or --protocol. The last was: {last}"
+            "no usable reply after {MOST_CORRECTIONS} corrections; try another model or --protocol. The last correction was: {last}"
         );
         Self {
             failure: Failure::new(code, message),
             correction,
-            chances: MOST_CORRECTIONS,
-            is_leak: false,
+            max_corrections: MOST_CORRECTIONS,
+            is_call_as_text: false,
         }
     }
 }

@@ -10,10 +10,11 @@ const MOST_FILES: usize = 200;
 const EXTENSIONS: &str =
     "txt md csv tsv json jsonl html xml yaml yml toml ini cfg conf log py sh sql rs";
 const CREATING: &str =
-    "save write create store put copy export make 保存 写 存 创建 生成 复制 新建 导出";
-const CHANGING: &str =
-    "change replace update edit fix correct set remove delete rename 改 替换 更新 删 设";
+    "save write create store put copy export make 保存 写 存到 存入 存为 创建 生成 复制 新建 导出";
+const CHANGING: &str = "change replace update edit fix correct set remove delete 改成 改为 修改 替换 换成 更新 删除 删掉 设为 设置为";
 const ADDING: &str = "append add 追加 添加 加上 加到 加入 加一";
+/// An English verb gives an order only after these: "the correct total" asks for no correction.
+const BEFORE_AN_ORDER: [&str; 6] = ["and", "then", "please", "to", "you", "also"];
 
 pub(super) struct Mentions {
     /// In the task's order.
@@ -24,6 +25,8 @@ pub(super) struct Mentions {
     pub creates: bool,
     pub changes: bool,
     pub adds: bool,
+    /// It says what to do in one case or another, so a source may be allowed to fail.
+    pub has_condition: bool,
 }
 
 pub(super) struct NamedFile {
@@ -41,6 +44,13 @@ impl NamedFile {
             .any(|name| Path::new(path).ends_with(name))
     }
 
+    /// Whether a line can be added at its end, as it cannot to JSON or HTML.
+    pub fn is_list(&self) -> bool {
+        [".txt", ".md", ".csv", ".tsv", ".log"]
+            .iter()
+            .any(|end| self.name().ends_with(end))
+    }
+
     /// How to refer to it.
     pub fn name(&self) -> &str {
         self.spellings.first().map_or("", String::as_str)
@@ -49,15 +59,18 @@ impl NamedFile {
 
 impl Mentions {
     pub fn new(task: &str, root: &Path) -> Self {
-        let is_question = task.ends_with(['?', '？']) && !task.to_lowercase().contains(" you ");
-        let lower = task.to_lowercase().replace("add up", "");
-        let says = |verbs: &str| {
-            let is_said = |verb: &str| match verb.is_ascii() {
-                true => lower.split([' ', '\n', ',', ':']).any(|word| word == verb),
-                false => lower.contains(verb),
-            };
-            !is_question && verbs.split(' ').any(is_said)
+        let lower = task.to_lowercase().replace("add up", "sum");
+        let is_question = task.ends_with(['?', '？']) && !lower.contains(" you ");
+        let words = Vec::from_iter(["."].into_iter().chain(lower.split_whitespace()));
+        let is_order = |verb: &str| match verb.is_ascii() {
+            true => words.array_windows().any(|[before, word]| {
+                *word == verb
+                    && (BEFORE_AN_ORDER.contains(before)
+                        || before.ends_with(['.', ',', ';', ':', '?']))
+            }),
+            false => lower.contains(verb),
         };
+        let says = |verbs: &str| !is_question && verbs.split(' ').any(is_order);
         let mut mentions = Self {
             files: Vec::new(),
             urls: Vec::new(),
@@ -65,6 +78,7 @@ impl Mentions {
             creates: says(CREATING),
             changes: says(CHANGING),
             adds: says(ADDING),
+            has_condition: words.contains(&"if") || lower.contains("如果"),
         };
         let mut rest = task;
         while let Some(start) = rest.find(is_in_word) {

@@ -38,9 +38,10 @@ impl Run<'_> {
                 Next::AskModel => {
                     self.budget.check_steps()?;
                     self.choose_protocol_by_size().await;
-                    let prompt = self.prompt();
+                    let mut prompt = self.prompt();
                     if self.is_near_window(&prompt) {
                         self.compact(&prompt).await?;
+                        prompt = self.prompt();
                     }
                     self.check_budget(self.request_tokens(&prompt))?;
                     // A 429, a 5xx or a cut stream has had all its retries inside `Model::reply`.
@@ -53,7 +54,8 @@ impl Run<'_> {
                             continue;
                         }
                     };
-                    if self.reveals_small_model(&prompt).await {
+                    // A local model that turns out to be small is asked again, with guidance.
+                    if self.switch_if_small_model(&prompt).await {
                         continue;
                     }
                     let verdict = judge(&mut reply, &prompt, self.agent.schema.as_deref());
@@ -61,7 +63,9 @@ impl Run<'_> {
                     match verdict {
                         Verdict::Usable => {}
                         // The history now ends with the correction, for the model to try again.
-                        Verdict::Unusable(fault) if self.history.corrections() <= fault.chances => {
+                        Verdict::Unusable(fault)
+                            if self.history.corrections() <= fault.max_corrections =>
+                        {
                             self.adapt_to_fault(&fault, &prompt).await
                         }
                         Verdict::Unusable(fault) => return Err(fault.failure),

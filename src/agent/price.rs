@@ -65,7 +65,8 @@ impl Price {
             ("grok-", "x-ai"),
             ("deepseek-", "deepseek"),
         ];
-        let may_be_local = model.contains(':') || model.starts_with("gpt-oss");
+        let may_be_local =
+            model.contains(':') || model.starts_with("gpt-oss") || model.contains("-r1");
         let maker = MAKERS.iter().find(|(start, _)| model.starts_with(start));
         let provider = match (provider, maker) {
             (Some("gemini"), _) => "google",

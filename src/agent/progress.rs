@@ -9,32 +9,34 @@ use crate::text::head;
 pub(super) struct Progress {
     /// The first paragraph. Piped input and files follow it, and what they mention is no order.
     pub task: String,
-    pub steps: Vec<Step>,
+    pub calls: Vec<CallRecord>,
 }
 
-pub(super) struct Step {
+pub(super) struct CallRecord {
     pub tool: String,
     /// The path or the URL, or else empty.
     pub target: String,
     pub failed: bool,
-    /// It was the same as an earlier one, with nothing written in between.
+    /// It was not run, being the same as an earlier one.
     pub is_repeat: bool,
     /// The result says how to read on.
     pub has_more: bool,
+    pub has_links: bool,
+    pub found_nothing: bool,
     digest: u64,
 }
 
-impl Step {
-    /// Whether it may have changed a file. Any tool but the built-in readers may.
+impl CallRecord {
+    /// Whether it may have changed something. Any tool but the built-in readers may.
     pub fn wrote(&self) -> bool {
-        let only_reads = [
+        let others = [
             "calculator",
             "current_time",
             "list_files",
             "recall",
             "find_tools",
         ];
-        !self.failed && !self.reads() && !only_reads.contains(&self.tool.as_str())
+        !self.failed && !self.reads() && !others.contains(&self.tool.as_str())
     }
 
     pub fn reads(&self) -> bool {
@@ -54,18 +56,20 @@ impl Progress {
         let first = head(task, 1000).split("\n\n").next().unwrap_or_default();
         Self {
             task: first.trim().to_owned(),
-            steps: Vec::new(),
+            calls: Vec::new(),
         }
     }
 
     pub fn add(&mut self, call: &ToolCall, result: &ToolResult) {
         let target = ["path", "url"].map(|name| call.arguments[name].as_str());
-        self.steps.push(Step {
+        self.calls.push(CallRecord {
             tool: call.name.clone(),
             target: head(target[0].or(target[1]).unwrap_or_default(), 1000).to_owned(),
             failed: result.is_error,
             is_repeat: result.is_error && self.is_repeat(call),
             has_more: result.output.ends_with(".]") && result.output.contains("start="),
+            has_links: call.name == "fetch" && result.output.contains("]("),
+            found_nothing: result.output.starts_with("No matches"),
             digest: digest(call),
         });
     }
@@ -73,9 +77,9 @@ impl Progress {
     /// Whether `call` has been made, and nothing else has been written since to change its result.
     pub fn is_repeat(&self, call: &ToolCall) -> bool {
         let digest = digest(call);
-        let mut earlier = self.steps.iter().rev();
-        let decisive = earlier.find(|step| step.digest == digest || step.wrote());
-        decisive.is_some_and(|step| step.digest == digest)
+        let mut earlier = self.calls.iter().rev();
+        let decisive = earlier.find(|made| made.digest == digest || made.wrote());
+        decisive.is_some_and(|made| made.digest == digest)
     }
 }
 

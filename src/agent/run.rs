@@ -1,21 +1,23 @@
 //! One task from its `Start` to its `End`, however it ends.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use serde_json::Value;
 
 use super::budget::Budget;
-use super::checks::{Stamp, stamp};
+use super::checks::stamp;
 use super::config::Agent;
 use super::history::History;
 use super::repetition::Repetition;
 use super::window::ContextWindow;
 use crate::event::{Decision, Event, Events, Outcome};
-use crate::failure::Code;
+use crate::failure::{Code, Failure};
 use crate::image::Image;
 use crate::lock::lock;
 use crate::permission::hosts::Hosts;
+use crate::tool::toolbox::find;
 use crate::undo::Journal;
 
 /// What an agent is asked to do.
@@ -47,7 +49,7 @@ impl Task {
 }
 
 impl Agent {
-    /// Runs `task` to its end. `history` is the conversation so far, and grows by this turn.
+    /// Runs `task` to its end. `history` is the conversation so far, and grows by this task.
     ///
     /// It needs a tokio runtime with timers.
     pub async fn run(&self, task: &str, history: &mut History, events: &Events) -> Outcome {
@@ -63,7 +65,7 @@ impl Agent {
     /// Goes on with the last task of `history`, which a halt, a limit or the endpoint ended.
     pub async fn resume(&self, history: &mut History, events: &Events) -> Outcome {
         let _running = events.running();
-        Run::new(self, history, events).resume(None).await
+        Run::new(self, history, events).resume(None, None).await
     }
 }
 
@@ -88,8 +90,8 @@ pub(crate) struct Run<'a> {
     pub(super) rejections: u32,
     /// Answers that have failed the user's checks.
     pub(super) failed_checks: u32,
-    /// Each expected file as it was at the start.
-    pub(super) stamps: Vec<Option<Stamp>>,
+    /// The stamp of each expected file at the start.
+    pub(super) stamps: BTreeMap<String, Option<String>>,
     pub(super) paused_delegate: PausedDelegate,
     pub(super) repetition: Repetition,
     /// Inferred from an error that named no size. It may be far too small, so no later task gets it.
@@ -111,7 +113,7 @@ impl<'a> Run<'a> {
             rejections: 0,
             failed_checks: 0,
             stamps: expected
-                .map(|name| stamp(&agent.folder.join(name)))
+                .map(|name| (name.clone(), stamp(&agent.folder.join(name))))
                 .collect(),
             paused_delegate: Arc::default(),
             repetition: Repetition::default(),
@@ -133,13 +135,32 @@ impl<'a> Run<'a> {
     }
 
     /// Goes on with a task that was stopped or, given a `decision`, with one that is paused.
-    pub async fn resume(mut self, decision: Option<Decision>) -> Outcome {
+    pub async fn resume(mut self, decision: Option<Decision>, options: Option<Value>) -> Outcome {
         if let Err(failure) = self.history.can_resume(decision.as_ref()) {
             return failure.into();
         }
+        // An approval is used up at once, so it must not be spent on a call that cannot run.
+        let tools = self.offer().callable;
+        let mut pending = self.history.so_far.pending.iter();
+        if let Some(call) = pending.find(|call| find(&tools, &call.name).is_none())
+            && decision == Some(Decision::Approve)
+        {
+            let message = format!(
+                "{} is not on offer with these options; `agent tools` lists what is",
+                call.name
+            );
+            return Failure::new(Code::Settings, message).into();
+        }
+        let earlier = self.history.so_far.unapproved.iter();
+        let still = earlier.filter(|name| !self.agent.toolbox.policy.approves(name));
+        lock(&self.budget.spent).unapproved.extend(still.cloned());
         *lock(&self.paused_delegate) = self.history.take_paused_delegate().zip(decision.clone());
         let model = self.agent.model.name().to_owned();
-        self.record(&Event::Resume { model, decision });
+        self.record(&Event::Resume {
+            model,
+            decision,
+            options,
+        });
         self.finish().await
     }
 
@@ -160,6 +181,8 @@ impl<'a> Run<'a> {
             seconds: began.elapsed().as_secs_f64(),
             files: self.files(),
             pending: spent.pending,
+            written: self.written(),
+            unapproved: spent.unapproved,
             ..Outcome::default()
         };
         let unapproved = self.budget.unapproved().filter(|_| self.depth == 0);
@@ -189,7 +212,7 @@ impl<'a> Run<'a> {
         window
     }
 
-    /// The only way in which the history changes, so that it cannot differ from the log.
+    /// The only way in which the history's messages change, so that they cannot differ from the log.
     pub(super) fn record(&mut self, event: &Event) {
         self.history.apply(event);
         self.events.emit(event);

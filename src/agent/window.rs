@@ -71,7 +71,8 @@ impl ContextWindow {
         })
     }
 
-    /// The most bytes of tool schemas to send on every step: a sixteenth of the window.
+    /// The most bytes of tool schemas to send on every step: a sixteenth of the window, at four
+    /// bytes a token.
     pub(super) fn schema_bytes(&self) -> usize {
         self.tokens
             .map_or(32_000, |tokens| (tokens / 4).clamp(1500, 64_000) as usize)

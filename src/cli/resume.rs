@@ -18,6 +18,7 @@ use crate::settings::{Options, Place, Settings, StoredOptions};
 /// Takes the session's lock first, so that what is read here is what goes on.
 pub(super) fn open(
     id: &str,
+    call_ids: &[String],
     decision: Option<&Decision>,
     flags: &Options,
     place: &Place,
@@ -26,16 +27,21 @@ pub(super) fn open(
     let conversation = Conversation::stored(SessionPath::stored(&home, id)?, Path::new("."))?;
     let (history, quoted) = (&conversation.history, quoted(id));
     let new_task = format!("To give it a new task: agent --session {quoted} \"TASK\"");
-    if let Err(mut failure) = history.can_resume(decision) {
-        let next = if history.can_resume(None).is_ok() {
-            resume_line(&quoted)
-        } else if history.can_resume(Some(&Decision::Approve)).is_ok() {
-            approve_lines(&quoted)
-        } else {
-            new_task
-        };
-        failure.message += &format!("\n{next}");
-        return Err(failure);
+    let waiting = history.pending().iter().map(|call| &call.id);
+    let refused = match history.can_resume(decision) {
+        Ok(()) if !call_ids.is_empty() && !waiting.eq(call_ids) => {
+            let message = format!(
+                "other calls wait than those named; see them with `agent sessions show {quoted}`"
+            );
+            return Err(Failure::new(Code::Usage, message));
+        }
+        allowed => allowed.err(),
+    };
+    if let Some(failure) = refused {
+        return Err(followed_by(
+            failure,
+            next_command(&conversation).or(Some(new_task)),
+        ));
     }
     // Without its options, a task would go on free of the limits that it was given.
     let stored = history
@@ -85,10 +91,15 @@ pub(super) async fn run(
 /// What to type to go on with the conversation's last task, if it can go on.
 pub(super) fn next_command(conversation: &Conversation) -> Option<String> {
     let (history, id) = (&conversation.history, quoted(conversation.id()?));
-    match history.can_resume(Some(&Decision::Approve)) {
-        Ok(()) => Some(approve_lines(&id)),
-        Err(_) => history.can_resume(None).ok().map(|()| resume_line(&id)),
+    let calls = Vec::from_iter(history.pending().iter().map(|call| call.id.as_str()));
+    if calls.is_empty() {
+        return (history.can_resume(None).ok())
+            .map(|()| format!("To go on: agent sessions resume {id}"));
     }
+    let calls = quoted(&calls.join(","));
+    Some(format!(
+        "To approve: agent sessions approve {id} --ids={calls}\nTo refuse:  agent sessions reject {id} --ids={calls} [REASON]"
+    ))
 }
 
 pub(super) fn followed_by(mut failure: Failure, next: Option<String>) -> Failure {
@@ -96,16 +107,12 @@ pub(super) fn followed_by(mut failure: Failure, next: Option<String>) -> Failure
     failure
 }
 
-fn resume_line(id: &str) -> String {
-    format!("To go on: agent sessions resume {id}")
-}
-
-fn approve_lines(id: &str) -> String {
-    format!(
-        "To run that: agent sessions approve {id}\nTo refuse:   agent sessions reject {id} [REASON]"
-    )
-}
-
 fn quoted(id: &str) -> String {
-    shlex::try_quote(id).unwrap_or_default().into_owned()
+    match id
+        .chars()
+        .all(|c| c.is_alphanumeric() || "-_,@".contains(c))
+    {
+        true => id.to_owned(),
+        false => shlex::try_quote(id).unwrap_or_default().into_owned(),
+    }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::endpoints::Endpoints;
 use super::input;
@@ -148,7 +148,7 @@ impl Runner {
             self.agent_for(&turn),
             self.notes(&turn.text, began, &events).await,
         );
-        let options = Some(json!({"settings": self.settings.stored, "turn": turn}));
+        let options = self.options_of(&turn);
         let mut images = turn.images;
         let text = match std::mem::replace(&mut conversation.has_files, true) {
             false => {
@@ -182,7 +182,11 @@ impl Runner {
         let turn = stored.and_then(Result::ok).unwrap_or_default();
         let (agent, events) = (self.agent_for(&turn), conversation.storing(events));
         let run = self.run(&agent, conversation, turn.typed.as_deref(), &events);
-        run.resume(decision).await
+        run.resume(decision, self.options_of(&turn)).await
+    }
+
+    fn options_of(&self, turn: &Turn) -> Option<Value> {
+        Some(json!({"settings": self.settings.stored, "turn": turn}))
     }
 
     fn agent_for(&self, turn: &Turn) -> Agent {

@@ -67,6 +67,9 @@ pub(crate) enum Action {
 pub(crate) struct GoOn {
     /// From `agent sessions list`
     pub id: String,
+    /// Fail unless exactly these calls wait, so that a later pause is not decided unseen
+    #[arg(long, value_name = "ID,…", value_delimiter = ',')]
+    pub ids: Vec<String>,
     // They replace those that the task began with.
     #[command(flatten)]
     pub options: Box<Options>,
@@ -91,7 +94,7 @@ pub(crate) async fn run(
 ) -> Result<(), Failure> {
     let home = &Home::locate().map_err(Failure::settings)?;
     let go_on = async |task: GoOn, decision: Option<Decision>| {
-        let opened = resume::open(&task.id, decision.as_ref(), &task.options, place);
+        let opened = resume::open(&task.id, &task.ids, decision.as_ref(), &task.options, place);
         let (conversation, settings) = opened.map_err(&report)?;
         resume::run(conversation, decision, &settings).await
     };

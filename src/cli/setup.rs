@@ -44,7 +44,7 @@ impl<'a> Setup<'a> {
     ) -> anyhow::Result<Self> {
         let options = &settings.options;
         let mut agent = Agent::with_model(model);
-        (agent.limits, agent.schema) = (settings.limits(), schema(settings)?);
+        (agent.limits, agent.schema) = (settings.limits(), schema(settings, warnings)?);
         agent.toolbox.policy = settings.policy()?;
         agent.toolbox.pauses = options.pause;
         agent.hosts = settings.hosts()?;
@@ -176,7 +176,7 @@ pub(super) fn mcp_options(settings: &Settings, warnings: &Events) -> mcp::Option
     }
 }
 
-fn schema(settings: &Settings) -> anyhow::Result<Option<Arc<Schema>>> {
+fn schema(settings: &Settings, warnings: &Events) -> anyhow::Result<Option<Arc<Schema>>> {
     let Some(given) = &settings.options.schema else {
         return Ok(None);
     };
@@ -186,6 +186,9 @@ fn schema(settings: &Settings) -> anyhow::Result<Option<Arc<Schema>>> {
     } else if text.trim_start().starts_with('{') {
         Schema::parse(&text)
     } else {
+        if !text.contains([',', '，', ':']) {
+            warnings.warn(format!("there is no file {text}, so --schema means one field; write {text}:string to say so"));
+        }
         Schema::of_fields(&text)
     };
     let schema = schema.with_context(|| format!("--schema {}", text::brief(&text, 200)))?;

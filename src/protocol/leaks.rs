@@ -5,25 +5,36 @@ use super::json::called_tool;
 use crate::tool::ToolSpec;
 
 /// Words by which a tag or a special token announces a call, once reduced to its letters.
-const CALL_WORDS: [&str; 9] = [
+const CALL_WORDS: [&str; 8] = [
     "toolcall",
     "tooluse",
     "toolcode",
     "toolrequest",
     "functioncall",
-    "functools",
     "dsml",
     "pythontag",
     "startaction",
 ];
 /// Marks that have no such word.
-const CALL_MARKS: [&str; 6] = [
+const CALL_MARKS: [&str; 7] = [
     "<function=",
     "<invoke name=",
     "to=functions.",
     "<|call|>",
-    "default_api.",
-    "default_api:",
+    "functools[",
+    "print(default_api.",
+    "call:default_api:",
+];
+/// Words with which an answer leads in to a call that it only shows.
+const EXAMPLE_WORDS: [&str; 8] = [
+    "example",
+    "e.g.",
+    "such as",
+    "look like",
+    "looks like",
+    "would",
+    "例",
+    "格式",
 ];
 
 /// Whether `text` holds a model's own markup for a call. Between backticks it is being talked about,
@@ -46,9 +57,17 @@ fn tags(text: &str) -> impl Iterator<Item = &str> {
     text.match_indices(['<', '[']).filter_map(|(at, open)| {
         let tag = crate::text::head(&text[at + 1..], 40);
         let (name, after) = tag.split_once(['>', ']', ' ', '\n'])?;
-        // In square brackets only capitals are markup: `[tool_call](…)` is a link.
-        let is_markup =
-            open == "<" || !name.contains(char::is_lowercase) && !after.starts_with('(');
+        let is_markup = match open {
+            // `Vec<ToolCall>` is a type.
+            "<" => !(name.chars().all(char::is_alphanumeric) && name.contains(char::is_uppercase)),
+            // `[tool_call](…)` is a link, and `[TOOL_CALL] failed` a line of a log.
+            _ => {
+                let next = after.trim_start_matches([' ', '\n']);
+                !name.contains(char::is_lowercase)
+                    && !after.starts_with('(')
+                    && (next.starts_with(['{', '[']) || next.len() == after.len())
+            }
+        };
         is_markup.then_some(name)
     })
 }
@@ -61,17 +80,25 @@ fn announces_call(tag: &str) -> bool {
 }
 
 /// Whether `text` ends with a call of one of `tools`, in JSON or as Python. An answer that shows a
-/// call as an example goes on after it, or names a tool that is not offered.
+/// call says that it is an example, goes on after it, or names a tool that is not offered.
 pub(super) fn has_json_call(text: &str, tools: &[&ToolSpec]) -> bool {
     let text = text.trim().trim_end_matches(['`', ';', '\n', ' ']);
-    let last = attempts(text).last().filter(|_| text.ends_with(['}', ']']));
-    let in_json =
-        last.is_some_and(|(value, _)| value.is_ok_and(|value| called_tool(&value, tools)));
-    let as_python = text
+    let last = text.ends_with(['}', ']']).then(|| attempts(text).last());
+    let in_json = last.flatten().is_some_and(|(value, _)| {
+        let prose = text.split('{').next().unwrap_or_default().to_lowercase();
+        value.is_ok_and(|value| called_tool(&value, tools))
+            && !EXAMPLE_WORDS.iter().any(|word| prose.contains(word))
+    });
+    let call = text
         .trim_start_matches('[')
-        .split_once('(')
-        .is_some_and(|(name, rest)| {
-            tools.iter().any(|spec| spec.name == name) && rest.trim_end_matches(']').ends_with(')')
+        .trim_end_matches(']')
+        .strip_suffix(')');
+    let as_python = call
+        .and_then(|call| call.split_once('('))
+        .is_some_and(|(name, arguments)| {
+            let first = arguments.split_once('=').map(|(first, _)| first.trim());
+            let takes = |spec: &ToolSpec| spec.arguments().any(|(name, _)| Some(name) == first);
+            tools.iter().any(|spec| spec.name == name && takes(spec))
         });
     in_json || as_python
 }
@@ -83,7 +110,11 @@ mod tests {
 
     fn leaks(text: &str) -> bool {
         has_marked_call(text)
-            || has_json_call(text, &[&ToolSpec::new("read", "", Effect::ReadOnly)])
+            || has_json_call(
+                text,
+                &[&ToolSpec::new("read", "", Effect::ReadOnly)
+                    .optional("path", serde_json::json!({}))],
+            )
     }
 
     #[test]
@@ -120,7 +151,10 @@ mod tests {
             "A call such as {\"name\": \"read\", \"arguments\": {}} reads a file.",
             "{\"name\": \"get_tide\", \"arguments\": {}}",
             "If a < b, a tool call follows.",
-            "read(2) is a system call.",
+            "read() returns a promise (not the body)",
+            "It returns Vec<ToolCall>, or <functools.partial object>, in api/default_api.py.",
+            "The log said: [TOOL_CALL] failed",
+            "An example:\n```json\n{\"name\": \"read\", \"arguments\": {}}\n```",
         ] {
             assert!(!leaks(text), "{text}");
         }

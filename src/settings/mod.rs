@@ -76,8 +76,10 @@ impl Settings {
         flags: &Options,
         place: &Place,
     ) -> anyhow::Result<Self> {
-        let (flags, place) = stored.under(flags, place)?;
-        Self::resolve_over(&stored, flags, &place)
+        let (merged, place) = stored.under(flags, place)?;
+        let settings = Self::resolve_over(&stored, merged, &place)?;
+        stored.check_key(&settings.stored, flags, &settings.variables)?;
+        Ok(settings)
     }
 
     fn resolve_over(
@@ -135,7 +137,7 @@ impl Settings {
                 layers.lay(given(json!({setting: value})), &origin);
             }
         }
-        let stored = StoredOptions::new(&flags, place, &folder)?;
+        let stored = earlier.with(&flags, place, &folder, &variables)?;
         let options = with_flags(&mut layers, flags)?;
         let folder_servers = accepted(MCP_JSON, &options.mcp_config)?;
         Ok(Self {

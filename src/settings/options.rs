@@ -269,7 +269,8 @@ impl FromStr for Seconds {
 /// Whether a value of `--schema` names a file, and is not JSON or a list of fields.
 pub(crate) fn is_schema_file(value: &Path, folder: &Path) -> bool {
     let text = value.to_string_lossy();
-    let looks_like_one = text.contains(['.', '/', '\\']) && !text.contains([',', '，']);
+    let looks_like_one =
+        text.contains(['.', '/', '\\']) && !text.replace(":\\", "").contains([',', '，', ':']);
     !text.trim_start().starts_with('{') && (looks_like_one || folder.join(value).exists())
 }
 

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::layers::given;
 use super::options::{Options, Place, is_schema_file};
-use super::variables::of_environment;
+use super::variables::{Variables, of_environment};
 use crate::home::digest;
 use crate::secret;
 
@@ -35,7 +35,14 @@ pub(crate) struct StoredOptions {
 }
 
 impl StoredOptions {
-    pub(super) fn new(flags: &Options, place: &Place, folder: &Path) -> anyhow::Result<Self> {
+    /// `self` holds the options that the task had before, if it is being resumed.
+    pub(super) fn with(
+        &self,
+        flags: &Options,
+        place: &Place,
+        folder: &Path,
+        variables: &Variables,
+    ) -> anyhow::Result<Self> {
         let mut flags = flags_as_json(flags)?;
         let is_secret = |name: &str, value: &Value| {
             let text = value.to_string();
@@ -46,9 +53,11 @@ impl StoredOptions {
         let withheld = Vec::from_iter(withheld.map(|(name, _)| name.clone()));
         flags.retain(|name, _| !withheld.contains(name));
         let variable = |(_, name): (&str, &str)| {
-            let value = Some(of_environment(name)?).filter(|value| !looks_secret(value));
+            let value = of_environment(name).or(self.environment.get(name).cloned())?;
+            let value = Some(value).filter(|value| !looks_secret(value));
             Some((name.to_owned(), value.unwrap_or_default()))
         };
+        let key = variables.get("OPENAI_API_KEY").unwrap_or_default();
         Ok(Self {
             folder: folder.display().to_string(),
             config: place.config.as_deref().map(whole_path),
@@ -58,7 +67,7 @@ impl StoredOptions {
                 .into_iter()
                 .filter_map(variable)
                 .collect(),
-            key_mark: key_mark(),
+            key_mark: digest(key.as_bytes()).chars().take(4).collect(),
         })
     }
 
@@ -92,17 +101,12 @@ impl StoredOptions {
                 (_, value) => _ = merged.insert(name, value),
             }
         }
-        match (self.environment.get(BASE_URL), of_environment(BASE_URL)) {
-            // The stored model belongs to the stored endpoint.
-            (stored, Some(now)) if stored.is_none_or(|url| !url.is_empty() && *url != now) => {
-                self.environment.clear()
-            }
-            // Whatever key is set now may be for another provider.
-            (Some(url), None) if !names_endpoint(&merged) => ensure!(
-                !url.is_empty() && self.key_mark == key_mark(),
-                "the task began with {BASE_URL} set; set it again, with its key"
-            ),
-            _ => {}
+        // The stored model belongs to the stored endpoint.
+        let is_other = |now: String| {
+            (self.environment.get(BASE_URL)).is_none_or(|url| !url.is_empty() && *url != now)
+        };
+        if of_environment(BASE_URL).is_some_and(is_other) {
+            self.environment.clear();
         }
         let memory_flag = merged.remove("memory").is_some();
         let flags = Options::deserialize(merged)
@@ -121,6 +125,34 @@ impl StoredOptions {
             },
             place,
         ))
+    }
+
+    /// Fails if the stored endpoint would get a key that may be meant for another. `now` is what the
+    /// task would go on with, and `flags` are the ones just given.
+    pub(super) fn check_key(
+        &self,
+        now: &Self,
+        flags: &Options,
+        variables: &Variables,
+    ) -> anyhow::Result<()> {
+        let by_flag = self.flags.get("base_url").and_then(Value::as_str);
+        let by_variable = self.environment.get(BASE_URL).map(String::as_str);
+        let is_new_key = self.key_mark != now.key_mark;
+        match (by_flag, by_variable) {
+            _ if flags.base_url.is_some()
+                || flags.provider.is_some()
+                || self.flags.contains_key("provider") => {}
+            (Some(url), _) => ensure!(
+                !is_new_key || variables.get(BASE_URL).is_none_or(|now| now == url),
+                "the task began with --base-url {url}, and the key is now one for {BASE_URL}; give --base-url to choose"
+            ),
+            (None, Some(url)) => ensure!(
+                of_environment(BASE_URL).is_some() || !url.is_empty() && !is_new_key,
+                "the task began with {BASE_URL} set; set it again, with its key"
+            ),
+            (None, None) => {}
+        }
+        Ok(())
     }
 }
 
@@ -150,11 +182,6 @@ fn whole_path(path: &Path) -> String {
         .to_string()
 }
 
-fn key_mark() -> String {
-    let key = of_environment("OPENAI_API_KEY").unwrap_or_default();
-    digest(key.as_bytes()).chars().take(4).collect()
-}
-
 /// Whether `text` has a URL with a user in it, or something like `--token X` or `api_key=X`.
 fn looks_secret(text: &str) -> bool {
     text.to_lowercase()
@@ -169,9 +196,20 @@ fn looks_secret(text: &str) -> bool {
             let host = word
                 .split_once("://")
                 .and_then(|(_, rest)| rest.split('/').next());
-            ["key", "token", "secret", "password", "authorization"]
-                .iter()
-                .any(|end| name.ends_with(end))
+            [
+                "key",
+                "token",
+                "secret",
+                "password",
+                "authorization",
+                "auth",
+                "credentials",
+                "sig",
+                "code",
+            ]
+            .iter()
+            .any(|end| name.ends_with(end))
+                || word.ends_with("bearer")
                 || host.is_some_and(|host| host.contains('@'))
         })
 }

@@ -41,7 +41,7 @@ fn a_named_file_is_read_first_and_a_chinese_name_is_kept() {
     let (first, second) = (allowed(&model.chat(0)), allowed(&model.chat(1)));
     assert_eq!(first["read_file"], json!({"path": {"enum": ["a.csv"]}}));
     assert!(
-        ["finish", "write_file", "calculator"]
+        ["finish", "give_up", "write_file", "calculator"]
             .iter()
             .all(|name| !first.contains_key(*name))
     );

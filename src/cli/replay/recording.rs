@@ -108,7 +108,7 @@ fn task(entries: &[Entry]) -> Option<Recorded> {
     Some(recorded)
 }
 
-/// A call that was interrupted may be one that the user stopped on purpose, so it is left out.
+/// A call that the user declined is left out, and so is one that was interrupted, perhaps on purpose.
 fn as_far_as_it_ran(reply: &Reply, depth: usize, later: &[Entry]) -> Option<Reply> {
     let own = later
         .iter()
@@ -118,7 +118,7 @@ fn as_far_as_it_ran(reply: &Reply, depth: usize, later: &[Entry]) -> Option<Repl
         own.take_while(|(event, _)| !matches!(event, Event::Reply { .. } | Event::Start { .. }));
     let answered: HashSet<&String> = step
         .filter_map(|(event, _)| match event {
-            Event::ToolResult { result, .. } => Some(&result.id),
+            Event::ToolResult { result, .. } if !prompt::is_declined(result) => Some(&result.id),
             _ => None,
         })
         .collect();

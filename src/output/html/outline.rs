@@ -99,7 +99,9 @@ impl<'a> TaskTrace<'a> {
                 (self.text, self.notes, self.model) = (task, notes.as_deref(), model);
                 self.images = images;
             }
-            Event::Resume { model, decision } => {
+            Event::Resume {
+                model, decision, ..
+            } => {
                 self.model = model;
                 self.resumed = Some(match decision {
                     None => "Resumed",

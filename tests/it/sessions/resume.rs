@@ -203,3 +203,87 @@ fn a_summary_that_is_cut_is_asked_for_again_and_never_used() {
         2
     );
 }
+
+#[test]
+fn options_given_on_the_way_stay_and_only_the_named_calls_are_approved() {
+    let world = World::new();
+    let script = (
+        "write_file",
+        json!({"path": "d.sh", "content": "touch late"}),
+    );
+    let reply = calls([shell("touch early"), script, shell("sh d.sh")]);
+    world.model([error(402, "Insufficient Balance"), reply, say("done")]);
+    world.run(["--session", "s", "go"]).fails(3);
+    let paused = world
+        .run(["sessions", "resume", "s", "--pause", "--format=json"])
+        .exits(5);
+    let ids = format!(
+        "--ids={}",
+        paused.json()["pending"][0]["id"].as_str().unwrap()
+    );
+    world
+        .run(["sessions", "approve", "s", "--deny=shell"])
+        .exits(2);
+    world
+        .run(["sessions", "approve", "s", &ids])
+        .exits(5)
+        .says("sh d.sh");
+    world.run(["sessions", "approve", "s", &ids]).exits(2);
+    world.run(["sessions", "reject", "s"]).exits(0);
+    world.run(["replay", "s", "--allow=shell"]);
+    assert!(world.exists("early") && !world.exists("late"));
+}
+
+#[test]
+fn a_stored_base_url_gets_no_key_that_is_meant_for_another() {
+    let world = World::new();
+    let model = world.model([error(402, "Insufficient Balance")]);
+    world
+        .run(["--session", "s", "--base-url", &model.base_url, "go"])
+        .fails(3);
+    world.model([say("other")]);
+    world.env("OPENAI_API_KEY", "sk-of-another-provider");
+    world
+        .run(["sessions", "resume", "s"])
+        .fails(2)
+        .says("--base-url");
+    assert_eq!(model.count(), 1);
+}
+
+#[test]
+fn resuming_forgets_neither_a_missing_approval_nor_an_undone_write() {
+    let world = World::new();
+    let (probe, down) = (world.probe("p", &[]), error(402, "Insufficient Balance"));
+    world.model([
+        call("p__change", json!({})),
+        down.clone(),
+        say("I could not."),
+    ]);
+    world
+        .run(["--session", "a", "--mcp", &probe, "go"])
+        .fails(3);
+    world.run(["sessions", "resume", "a"]).exits(5);
+
+    world.file("w.md", "old");
+    world.model([
+        call("write_file", json!({"path": "w.md", "content": "new"})),
+        down,
+        say("Saved."),
+    ]);
+    world
+        .run([
+            "--session",
+            "b",
+            "--expect",
+            "w.md",
+            "--check",
+            "touch w.md",
+            "go",
+        ])
+        .fails(3);
+    world.run(["undo"]).exits(0);
+    world
+        .run(["sessions", "resume", "b"])
+        .fails(6)
+        .says("not written");
+}
