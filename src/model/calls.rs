@@ -147,7 +147,9 @@ impl Calls {
 
 impl PartialCall {
     fn finish(self) -> ToolCall {
-        let call = match parse(&self.arguments).or_else(|error| self.resent().ok_or(error)) {
+        // Some gateways open a call with `{}` as a placeholder, and then stream its arguments.
+        let streamed = self.arguments.strip_prefix("{}").unwrap_or(&self.arguments);
+        let call = match parse(streamed).or_else(|error| self.resent().ok_or(error)) {
             Ok(arguments) => ToolCall::new(self.name, arguments),
             Err(error) => {
                 let sent = brief(&self.arguments, 200);
@@ -273,6 +275,7 @@ mod tests {
             json!({"a": 1})
         );
         assert_eq!(of(&["{}", "{\"a\":1}"]).arguments, json!({"a": 1}));
+        assert_eq!(of(&["{}", "{\"a", "\":1}"]).arguments, json!({"a": 1}));
         assert!(of(&["{\"outer\":", "{\"a\":1}"]).fault.is_some());
         assert!(of(&["{\"a\":2}", "{\"a\":1}"]).fault.is_some());
     }
