@@ -38,6 +38,9 @@ pub enum Event {
         /// The task before it never got an answer, and the model is told that it is over.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         after_stop: bool,
+        /// It takes the place of the task before it, and of all that followed that.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_retry: bool,
         /// What the command line needs in order to go on with the task later. It holds no key.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         options: Option<Value>,
@@ -88,6 +91,14 @@ pub enum Event {
         id: String,
         /// The report.
         text: String,
+    },
+    /// A call has changed a file.
+    #[non_exhaustive]
+    Diff {
+        /// The id of the call.
+        id: String,
+        /// The change, as a unified diff with no file names. A long one is cut.
+        diff: String,
     },
     /// A call has ended.
     #[non_exhaustive]

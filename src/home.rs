@@ -1,7 +1,7 @@
 //! Where the agent keeps its own files, readable by the user alone.
 
 use std::fs::{DirBuilder, OpenOptions};
-use std::io::{self, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -68,18 +68,33 @@ pub(crate) fn private_file() -> OpenOptions {
 
 /// Replaces one of the agent's own files in one step, so that a reader never sees half of it.
 pub(crate) fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
+    copy_private(path, content)
+}
+
+/// As [`write_private`], for content that may not fit in memory.
+pub(crate) fn copy_private(path: &Path, mut content: impl Read) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     create_private_dir(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(content)?;
+    io::copy(&mut content, &mut file)?;
     file.persist(path)?;
     Ok(())
 }
 
 /// SHA-256 in hexadecimal, which names stored things by their content.
 pub(crate) fn digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    hexadecimal(&Sha256::digest(bytes))
+}
+
+/// The [`digest`] of all that `source` gives.
+pub(crate) fn digest_of(mut source: impl Read) -> io::Result<String> {
+    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
+    while let read @ 1.. = source.read(&mut buffer)? {
+        hasher.update(&buffer[..read]);
+    }
+    Ok(hexadecimal(&hasher.finalize()))
+}
+
+fn hexadecimal(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -5,6 +5,7 @@
 
 mod agent;
 mod cli;
+mod document;
 mod encoding;
 mod event;
 mod failure;
@@ -21,6 +22,7 @@ mod permission;
 mod process;
 mod prompt;
 mod protocol;
+mod repository;
 mod secret;
 mod session;
 mod settings;

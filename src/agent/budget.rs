@@ -124,7 +124,7 @@ impl Budget {
         let names = Vec::from_iter(lock(&self.spent).unapproved.clone());
         let flags: String = names
             .iter()
-            .map(|name| format!("--allow {name} "))
+            .map(|name| format!("--allow {} ", shlex::try_quote(name).unwrap_or_default()))
             .collect();
         let message = format!(
             "{} needed approval and nobody could be asked; run again with {flags}or --yes",

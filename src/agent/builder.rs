@@ -17,7 +17,9 @@ use crate::model::provider::PROVIDERS;
 use crate::permission::paths::Folder;
 use crate::permission::{Approvals, Approver, patterns};
 use crate::process::Environment;
+use crate::process::sandbox::{self, Sandbox};
 use crate::tool::shell::Shell;
+use crate::tool::web::Fetch;
 use crate::tool::{Tool, give_up};
 
 /// Collects the parts of an [`Agent`]. Nothing is checked or started until [`build`](Self::build).
@@ -35,7 +37,14 @@ pub struct AgentBuilder {
     pub(crate) mcp: mcp::Options,
     /// Files that settings came from, which no tool may rewrite.
     pub(crate) protected: Vec<PathBuf>,
+    /// Folders that can be read and written as the working folder can.
+    pub(crate) added: Vec<PathBuf>,
+    /// Folders that can only be read.
+    pub(crate) shown: Vec<PathBuf>,
+    pub(crate) sandbox: Sandbox,
     pub(crate) user_agent: Option<String>,
+    /// Whether `fetch` goes without the arguments that change something.
+    pub(crate) fetch_only_reads: bool,
 }
 
 impl Agent {
@@ -67,7 +76,11 @@ impl From<Agent> for AgentBuilder {
                 events: Events::default(),
             },
             protected: Vec::new(),
+            added: Vec::new(),
+            shown: Vec::new(),
+            sandbox: Sandbox::default(),
             user_agent: None,
+            fetch_only_reads: false,
         }
     }
 }
@@ -163,18 +176,39 @@ impl AgentBuilder {
         toolbox.policy.deny.extend(patterns(&self.deny)?);
         let mut allowed = toolbox.policy.allow.iter();
         agent.may_give_up = self.built_in || allowed.any(|glob| glob.as_str() == give_up::NAME);
-        agent.folder.clone_from(&mcp.folder);
-        if !agent.checks.commands.is_empty() {
-            agent.checks.shell = Some(Arc::new(Shell::new(&mcp.folder, mcp.environment.clone())));
-        }
+        agent.folder = mcp.folder.canonicalize().unwrap_or(mcp.folder.clone());
+        agent.environment = mcp.environment.clone();
+        ensure!(
+            self.sandbox != Sandbox::Offline || sandbox::can_close_network(),
+            "--sandbox offline needs Linux with seccomp; use a container with no network instead"
+        );
+        let shell = || {
+            Arc::new(Shell::new(
+                &agent.folder,
+                &self.added,
+                self.sandbox,
+                mcp.environment.clone(),
+            ))
+        };
+        agent.checks.shell = (!agent.checks.commands.is_empty()).then(shell);
         for host in &self.allow_host {
             agent.hosts.allow(host).context("--allow-host")?;
         }
         if self.built_in {
             let mut folder = Folder::new(&mcp.folder, &Home::locate()?)?;
             self.protected.iter().for_each(|path| folder.protect(path));
-            let built_in = tools::built_in(toolbox, folder, &mcp, self.user_agent);
-            toolbox.tools.splice(..0, built_in);
+            self.added.iter().for_each(|path| folder.add(path));
+            self.shown.iter().for_each(|path| folder.show(path));
+            let folder = Arc::new(folder);
+            let fetch = Fetch::new(
+                self.user_agent,
+                (!self.fetch_only_reads).then(|| folder.clone()),
+            );
+            // A shell that could never be approved would lure the model away from the tools that work.
+            let shell = toolbox.could_approve("shell").then(shell);
+            toolbox
+                .tools
+                .splice(..0, tools::built_in(folder, fetch, shell));
         }
         for (at, tool) in toolbox.tools.iter().enumerate() {
             let name = &tool.spec().name;

@@ -11,9 +11,8 @@ use crate::event::{Decision, Event};
 use crate::failure::{Code, Failure};
 use crate::lock::lock;
 use crate::message::{ToolCall, ToolResult};
-use crate::permission::Effect;
 use crate::prompt;
-use crate::tool::toolbox::{NotRun, Prepared, Toolbox, find, side_by_side};
+use crate::tool::toolbox::{NotRun, Prepared, Toolbox, changes, find, side_by_side};
 use crate::tool::{Context, Tool, give_up};
 
 const MOST_AT_ONCE: usize = 32;
@@ -39,7 +38,7 @@ impl Run<'_> {
             let mut running = Vec::new();
             for call in together {
                 let prepared = self.prepare(tools, call).await;
-                if toolbox.pauses && matches!(prepared, Err(NotRun::NobodyToAsk)) {
+                if toolbox.pauses && matches!(prepared, Err(NotRun::NobodyToAsk(_))) {
                     let from_here = calls.iter().skip_while(|earlier| *earlier != call);
                     lock(&budget.spent).pending = waiting(toolbox, tools, from_here);
                     return Ok(Calls::Paused);
@@ -89,6 +88,8 @@ impl Run<'_> {
         let mut context = Context::default();
         context.hosts = self.hosts.clone();
         context.journal = self.journal.clone();
+        context.task = self.state.clone();
+        context.environment = self.agent.environment.clone();
         context.events = self.events.clone();
         context.page_chars = self.window().page_chars();
         context.timeout = self.agent.limits.tool_timeout;
@@ -103,13 +104,10 @@ fn waiting<'a>(
     tools: &[Arc<dyn Tool>],
     calls: impl Iterator<Item = &'a ToolCall>,
 ) -> Vec<ToolCall> {
-    let changes = |call: &&ToolCall| {
-        find(tools, &call.name)
-            .is_some_and(|tool| tool.spec().effect != Effect::ReadOnly || tool.spec().alone)
-    };
+    let changes = |call: &&ToolCall| changes(tools, call) == Some(true);
     let waits = |call: &&ToolCall| {
         let prepared = toolbox.validate(tools, call);
-        prepared.is_ok_and(|prepared| toolbox.needs_approval(&prepared))
+        prepared.is_ok_and(|prepared| prepared.needs_approval())
     };
     calls.filter(changes).take_while(waits).cloned().collect()
 }
@@ -126,8 +124,8 @@ async fn run_call<'a>(
     // A signal that has arrived by now must be seen before anything is changed.
     tokio::task::yield_now().await;
     context.events.check()?;
-    if let Err(NotRun::NobodyToAsk) = prepared {
-        lock(&budget.spent).unapproved.insert(call.name.clone());
+    if let Err(NotRun::NobodyToAsk(name)) = &prepared {
+        lock(&budget.spent).unapproved.insert(name.clone());
     }
     let (began, runs) = (Instant::now(), prepared.is_ok());
     let mut result = match prepared {

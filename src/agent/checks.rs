@@ -8,6 +8,7 @@ use std::time::Instant;
 use super::run::Run;
 use crate::event::Event;
 use crate::failure::{Code, Failure};
+use crate::process::{Background, Watcher};
 use crate::text::ends;
 use crate::tool::shell::Shell;
 
@@ -63,8 +64,11 @@ impl Run<'_> {
         };
         for (line, shell) in checks.commands.iter().zip(checks.shell.iter().cycle()) {
             let (began, timeout) = (Instant::now(), self.agent.limits.tool_timeout);
+            // What a check starts ends with it, or its next round would find the port taken.
+            let (background, report) = (&Background::default(), &|_: &str| {});
+            let given = (Some(input.as_str()), &checks.variables[..]);
             let output = shell
-                .run(line, Some(&input), &checks.variables, timeout)
+                .run(line, given, timeout, Watcher { background, report })
                 .await;
             let output = output.map_err(|error| format!("{error:#}"));
             let failure = self.record_check(line, output, began);

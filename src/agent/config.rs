@@ -13,6 +13,7 @@ use crate::mcp::Servers;
 use crate::model::Model;
 use crate::permission::Policy;
 use crate::permission::hosts::Hosts;
+use crate::process::Environment;
 use crate::protocol::choice::{ProtocolChoice, ProtocolState};
 use crate::tool::Tool;
 use crate::tool::toolbox::Toolbox;
@@ -23,6 +24,8 @@ pub struct Agent {
     pub(crate) model: SharedModel,
     /// Added to the default instructions.
     pub(crate) system: String,
+    /// From `AGENTS.md` files and skills. Delegates get them too.
+    pub(crate) instructions: Arc<str>,
     pub(crate) toolbox: Toolbox,
     pub(crate) servers: Servers,
     /// The private addresses that every task may fetch.
@@ -34,6 +37,8 @@ pub struct Agent {
     pub(crate) may_give_up: bool,
     /// The working folder.
     pub(crate) folder: PathBuf,
+    /// For the programs that its tools start.
+    pub(crate) environment: Environment,
     /// The agents that it can delegate to.
     pub(crate) profiles: Arc<[Profile]>,
 }
@@ -48,6 +53,7 @@ impl Agent {
         Self {
             model,
             system: String::new(),
+            instructions: Arc::default(),
             toolbox: Toolbox::default(),
             servers: Servers::default(),
             hosts: Hosts::default(),
@@ -56,6 +62,7 @@ impl Agent {
             checks: Checks::default(),
             may_give_up: false,
             folder: ".".into(),
+            environment: Environment::default(),
             profiles: Arc::new([]),
         }
     }

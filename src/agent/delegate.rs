@@ -88,6 +88,7 @@ impl Tool for Delegate {
         let run = Run {
             hosts: context.hosts.clone(),
             journal: context.journal.clone(),
+            state: context.task.clone(),
             budget: self.budget.clone(),
             depth: self.depth,
             ..Run::new(&agent, &mut history, &events)

@@ -9,9 +9,10 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::mentions::{Mentions, NamedFile};
-use super::progress::{CallRecord, Progress};
+use super::progress::{CallRecord, MOST_LINKS, Progress};
 use crate::prompt::{self, Unfinished};
 use crate::protocol::schema::{action, any_of, finish, usual_arguments};
+use crate::text::head;
 use crate::tool::ToolSpec;
 
 pub(super) struct Guide {
@@ -20,7 +21,7 @@ pub(super) struct Guide {
     /// Follows the latest result.
     pub reminder: Option<String>,
     /// Why an answer now would be premature.
-    pub unfinished: Option<Unfinished>,
+    unfinished: Option<Unfinished>,
 }
 
 impl Guide {
@@ -54,13 +55,26 @@ impl Guide {
             actions.push(finish(answer));
         }
         let remind = |last: &CallRecord| {
-            prompt::reminder(&progress.task, unfinished.as_ref(), last.has_links)
+            prompt::reminder(&progress.task, unfinished.as_ref(), !last.links.is_empty())
         };
         Self {
             actions: any_of(actions),
             reminder: progress.calls.last().map(remind),
             unfinished,
         }
+    }
+
+    /// Why `answer` cannot end the task. A small model often says that it has failed in the form of
+    /// an answer, which would count as success.
+    pub fn objection(&self, answer: &str) -> Option<&Unfinished> {
+        const ADMISSIONS: &str = "i cannot|i can't|i could not|i couldn't|i am unable|i'm unable|\
+            i don't have|i do not have|not available in|not provided in|not mentioned in|\
+            not specified in|not found in|not listed in|我无法|我不能|抱歉|未找到|没有找到|未提供|未提及";
+        let answer = head(answer, 200).to_lowercase();
+        let admits = ADMISSIONS.split('|').any(|words| answer.contains(words));
+        self.unfinished
+            .as_ref()
+            .or(admits.then_some(&Unfinished::AnswerAdmitsFailure))
     }
 }
 
@@ -87,6 +101,14 @@ impl State<'_> {
             }
             (name, _) if last.is_some_and(|last| last.is_repeat && last.tool == name) => {
                 return None;
+            }
+            ("fetch", _) => self.unvisited_links().map(|urls| ("url", urls)),
+            // It searches for a whole phrase of the task, which no file has word for word.
+            ("search_files", Some(Unfinished::NothingFound)) => {
+                let words = last.map(|last| last.unfound.clone());
+                words
+                    .filter(|words| words.len() > 1)
+                    .map(|words| ("pattern", words))
             }
             ("edit_file", _) if self.appends() => return None,
             ("read_file" | "edit_file", _) => self.readable().map(|paths| ("path", paths)),
@@ -139,7 +161,7 @@ impl State<'_> {
             Some(Unfinished::Unfetched(url.clone()))
         } else if let Some(source) = self.unavailable() {
             Some(Unfinished::Unavailable(source.to_owned()))
-        } else if searches == 1 && last.is_some_and(|last| last.found_nothing) {
+        } else if searches == 1 && last.is_some_and(|last| !last.unfound.is_empty()) {
             Some(Unfinished::NothingFound)
         } else if let Some(file) = self.task.files.iter().find(is_missing) {
             Some(Unfinished::Unwritten(file.name().to_owned()))
@@ -197,6 +219,15 @@ impl State<'_> {
         let is_only_written = self.is_created(file.name()) && (self.task.creates || self.appends());
         let is_edited = self.task.changes && !self.task.creates && file.spellings.len() == 1;
         (file.exists || is_edited) && !is_only_written && self.calls_on(file).next().is_none()
+    }
+
+    /// `None` for any URL.
+    fn unvisited_links(&self) -> Option<Vec<String>> {
+        let mut links = Vec::from_iter(self.calls.iter().flat_map(|call| call.links.clone()));
+        let can_be_listed = (1..=MOST_LINKS).contains(&links.len());
+        links.retain(|url| self.calls.iter().all(|call| call.target != *url));
+        let is_reading_on = self.calls.last().is_some_and(|last| last.has_more);
+        (can_be_listed && !is_reading_on).then_some(links)
     }
 
     /// `None` for any path.

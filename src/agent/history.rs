@@ -27,6 +27,8 @@ pub struct History {
     tokens: u64,
     /// Where the current task stands among the messages.
     task_at: usize,
+    /// A summary after it now stands for what came before it, so it cannot be withdrawn.
+    is_task_summarised: bool,
     /// The first words of every task so far.
     tasks: Vec<String>,
     state: State,
@@ -146,7 +148,7 @@ impl History {
     }
 
     /// The current task's text, and its images if it has any.
-    pub(super) fn task(&self) -> &[Message] {
+    pub(crate) fn task(&self) -> &[Message] {
         self.messages.get(self.task_range()).unwrap_or_default()
     }
 
@@ -170,10 +172,13 @@ impl History {
                 notes,
                 images,
                 after_stop,
+                is_retry,
                 options,
                 ..
             } => {
-                if *after_stop {
+                if *is_retry && !self.is_task_summarised {
+                    self.withdraw_task();
+                } else if *after_stop {
                     self.close_stopped_task();
                 }
                 self.options.clone_from(options);
@@ -202,6 +207,17 @@ impl History {
         }
     }
 
+    fn withdraw_task(&mut self) {
+        self.messages.truncate(self.task_at);
+        self.tasks.pop();
+        self.tokens = self.messages.iter().map(message_tokens).sum();
+    }
+
+    /// Another model has another window, and counts tokens in its own way.
+    pub(crate) fn forget_window(&mut self) {
+        self.window = ContextWindow::default();
+    }
+
     /// Without this, a stopped task and the next would reach the model as one order.
     fn close_stopped_task(&mut self) {
         let mut closing = Reply::answer(prompt::STOPPED);
@@ -224,7 +240,7 @@ impl History {
 
     fn start(&mut self, task: &str, notes: Option<&str>, images: &[Image]) {
         self.open_calls.clear();
-        self.so_far = Outcome::default();
+        (self.so_far, self.is_task_summarised) = (Outcome::default(), false);
         // An earlier task's image must not fail this one where the endpoint refuses images.
         for message in self.messages.iter_mut().skip(self.task_at) {
             if let Message::Images(images) = message {
@@ -317,8 +333,7 @@ impl History {
         // What the endpoint will not take is withdrawn, or it would fail every later turn as well.
         match code {
             Some(Code::Refusal | Code::ContextOverflow) if ends_with_task => {
-                self.messages.truncate(self.task_at);
-                self.tasks.pop();
+                self.withdraw_task();
                 self.state = State::Answered;
             }
             Some(Code::Refusal) => {}
@@ -359,6 +374,7 @@ impl History {
         let kept = older.split_off(cut);
         let summary = (cut > 0 && !compaction.summary.is_empty())
             .then(|| Message::User(compaction.summary.clone()));
+        self.is_task_summarised |= task.start < cut;
         self.task_at = match task.start.checked_sub(cut) {
             Some(among_kept) => among_kept + usize::from(summary.is_some()),
             None => 0,

@@ -46,12 +46,10 @@ pub(super) fn judge(reply: &mut Reply, prompt: &Prompt, schema: Option<&Schema>)
         reply.calls.clear();
         return Verdict::CutOff;
     }
+    let guide = prompt.guide.as_ref();
     match (
         decoded,
-        prompt
-            .guide
-            .as_ref()
-            .and_then(|guide| guide.unfinished.as_ref()),
+        guide.and_then(|guide| guide.objection(&reply.text)),
     ) {
         (Err(fault), _) => Verdict::Unusable(Fault {
             is_call_as_text: matches!(fault, ReplyFault::CallAsText),

@@ -5,6 +5,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use crate::message::{ToolCall, ToolResult};
 use crate::text::head;
 
+/// With more links than this on a page, a small model is not held to them.
+pub(super) const MOST_LINKS: usize = 40;
+
 #[derive(Default)]
 pub(super) struct Progress {
     /// The first paragraph. Piped input and files follow it, and what they mention is no order.
@@ -21,8 +24,10 @@ pub(super) struct CallRecord {
     pub is_repeat: bool,
     /// The result says how to read on.
     pub has_more: bool,
-    pub has_links: bool,
-    pub found_nothing: bool,
+    /// The first few on the page that it fetched.
+    pub links: Vec<String>,
+    /// The words of a search that found nothing.
+    pub unfound: Vec<String>,
     digest: u64,
 }
 
@@ -62,14 +67,30 @@ impl Progress {
 
     pub fn add(&mut self, call: &ToolCall, result: &ToolResult) {
         let target = ["path", "url"].map(|name| call.arguments[name].as_str());
+        let linked = result
+            .output
+            .split("](")
+            .skip(1)
+            .filter(|_| call.name == "fetch");
+        let links = linked.filter_map(|rest| Some(rest.split_once(')')?.0));
+        let pattern = call.arguments["pattern"]
+            .as_str()
+            .filter(|_| result.output.starts_with("No matches"));
         self.calls.push(CallRecord {
             tool: call.name.clone(),
             target: head(target[0].or(target[1]).unwrap_or_default(), 1000).to_owned(),
             failed: result.is_error,
             is_repeat: result.is_error && self.is_repeat(call),
             has_more: result.output.ends_with(".]") && result.output.contains("start="),
-            has_links: call.name == "fetch" && result.output.contains("]("),
-            found_nothing: result.output.starts_with("No matches"),
+            links: links
+                .filter(|url| url.starts_with("http"))
+                .take(MOST_LINKS + 1)
+                .map(str::to_owned)
+                .collect(),
+            unfound: head(pattern.unwrap_or_default(), 200)
+                .split_whitespace()
+                .map(str::to_owned)
+                .collect(),
             digest: digest(call),
         });
     }

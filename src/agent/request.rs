@@ -2,6 +2,9 @@
 
 use std::time::Instant;
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
 use super::guide::Guide;
 use super::history::{message_tokens, reply_tokens};
 use super::run::Run;
@@ -67,8 +70,16 @@ impl Run<'_> {
             false => agent.model.protocol(),
         };
         let of_servers = agent.servers.instructions();
+        // A small model copies a path that it is shown into its calls, where it does not belong.
+        let folder =
+            Some(&*agent.folder).filter(|it| it.is_absolute() && choice != ProtocolChoice::Schema);
+        let place = prompt::place(
+            TimeZone::system().to_datetime(Timestamp::now()).date(),
+            folder,
+        );
+        let parts = [&of_servers, &*agent.instructions, &place, &agent.system];
         let mut prompt = Prompt {
-            system: prompt::system(tools.has_give_up(), &of_servers, &agent.system, schema),
+            system: prompt::system(tools.has_give_up(), &parts, schema),
             protocol: choice.protocol(),
             guide: (choice == ProtocolChoice::Schema).then(|| {
                 Guide::new(

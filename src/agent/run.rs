@@ -17,6 +17,7 @@ use crate::failure::{Code, Failure};
 use crate::image::Image;
 use crate::lock::lock;
 use crate::permission::hosts::Hosts;
+use crate::tool::TaskState;
 use crate::tool::toolbox::find;
 use crate::undo::Journal;
 
@@ -29,6 +30,7 @@ pub struct Task {
     pub(crate) notes: Option<String>,
     /// Stored with the task, for the command line to go on with it.
     pub(crate) options: Option<Value>,
+    pub(crate) is_retry: bool,
 }
 
 impl Task {
@@ -81,6 +83,7 @@ pub(crate) struct Run<'a> {
     pub hosts: Hosts,
     /// Records the files that it writes, for `agent undo`.
     pub journal: Arc<Journal>,
+    pub state: Arc<TaskState>,
     /// When its time began to run.
     pub began: Instant,
     pub(super) budget: Arc<Budget>,
@@ -107,6 +110,7 @@ impl<'a> Run<'a> {
             events,
             hosts: agent.hosts.clone(),
             journal: Arc::default(),
+            state: Arc::default(),
             began: Instant::now(),
             budget: Arc::new(Budget::new(agent.limits)),
             depth: 0,
@@ -129,6 +133,7 @@ impl<'a> Run<'a> {
             model: self.agent.model.name().to_owned(),
             window: self.window().tokens,
             after_stop: self.history.is_unanswered(),
+            is_retry: task.is_retry,
             options: task.options,
         });
         self.finish().await
@@ -173,6 +178,9 @@ impl<'a> Run<'a> {
             reason = agent.limits.out_of_time(began) => Err(reason),
             ended = self.work() => ended,
         };
+        if self.depth == 0 {
+            self.state.background.end();
+        }
         let spent = lock(&self.budget.spent).clone();
         let mut outcome = Outcome {
             steps: spent.steps,

@@ -10,7 +10,7 @@ use crate::protocol::embedded::attempts;
 use crate::tool::arguments::faults;
 
 pub(crate) struct Schema {
-    pub(super) source: Value,
+    pub source: Value,
     validator: Validator,
 }
 

@@ -9,7 +9,6 @@ use super::delegate::Delegate;
 use super::history::History;
 use super::run::Run;
 use crate::event::Events;
-use crate::mcp;
 use crate::permission::Permission;
 use crate::permission::paths::Folder;
 use crate::tool::calculator::Calculator;
@@ -18,7 +17,6 @@ use crate::tool::find_tools::FindTools;
 use crate::tool::give_up::GiveUp;
 use crate::tool::read_more::ReadMore;
 use crate::tool::shell::Shell;
-use crate::tool::toolbox::Toolbox;
 use crate::tool::web::Fetch;
 use crate::tool::{BUILT_IN, Source, Tool, ToolSpec, files};
 
@@ -43,20 +41,15 @@ impl Offer {
 }
 
 pub(super) fn built_in(
-    toolbox: &Toolbox,
-    folder: Folder,
-    place: &mcp::Options,
-    user_agent: Option<String>,
+    folder: Arc<Folder>,
+    fetch: Fetch,
+    shell: Option<Arc<Shell>>,
 ) -> Vec<Arc<dyn Tool>> {
     // A small model reaches for the first tools when in doubt, so the harmless ones lead.
     let mut tools: Vec<Arc<dyn Tool>> = vec![Arc::new(Calculator::new()), Arc::new(Clock::new())];
-    tools.extend(files::tools(Arc::new(folder)));
-    tools.push(Arc::new(Fetch::new(user_agent)));
-    // A shell that could never be approved would lure the model away from the tools that work.
-    if toolbox.could_approve("shell") {
-        let shell = Shell::new(&place.folder, place.environment.clone());
-        tools.push(Arc::new(shell));
-    }
+    tools.extend(files::tools(folder));
+    tools.push(Arc::new(fetch));
+    tools.extend(shell.map(|shell| shell as _));
     tools
 }
 

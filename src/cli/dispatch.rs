@@ -20,6 +20,9 @@ static PANIC: Mutex<String> = Mutex::new(String::new());
 
 /// Runs the `agent` command with `arguments`, the first of which is its own name.
 pub fn main(arguments: Vec<OsString>) -> ExitCode {
+    if let Some(status) = crate::document::child::main(&arguments) {
+        return status;
+    }
     set_hook(Box::new(|panic| *lock(&PANIC) = panic.to_string()));
     let ended = catch_unwind(AssertUnwindSafe(|| start(&arguments))).unwrap_or_else(|_| {
         let message = format!("this is a bug in agent; please report it: {}", lock(&PANIC));
@@ -71,6 +74,7 @@ fn parse(arguments: &[OsString]) -> Result<Option<(Command, Place)>, Failure> {
             ));
         }
     };
+    warn_of_unquoted_glob(arguments);
     let literal = arguments.iter().any(|argument| argument == "--");
     let command = match (command, run.task.first()) {
         (Some(command), _) => command,
@@ -100,6 +104,23 @@ fn parse(arguments: &[OsString]) -> Result<Option<(Command, Place)>, Failure> {
         (None, _) => Command::Run(run),
     };
     Ok(Some((command, place)))
+}
+
+/// The shell turns `-f *.md` into `-f a.md b.md`, which attaches one file and makes a task of the rest.
+fn warn_of_unquoted_glob(arguments: &[OsString]) {
+    let is_expanded = |words: &&[OsString]| {
+        let [first, second] = [&words[1], &words[2]].map(std::path::Path::new);
+        let is_alike = first.extension() == second.extension() || first.parent() == second.parent();
+        (words[0] == "-f" || words[0] == "--file") && is_alike && second.is_file()
+    };
+    // A batch's own file may well follow.
+    let is_batch = arguments.get(1).is_some_and(|word| word == "batch");
+    if let Some(words) = arguments.windows(3).find(is_expanded).filter(|_| !is_batch) {
+        let [first, second] = [&words[1], &words[2]].map(|word| word.display());
+        output::warn(&format!(
+            "-f attaches only {first}, and {second} becomes part of the task; put a glob in quotes, as in -f '*.md'"
+        ));
+    }
 }
 
 /// The subcommand that `words` are one slip away from. A short name is that close to many ordinary

@@ -11,13 +11,15 @@ use crate::failure::Failure;
 use crate::message::ToolCall;
 use crate::output;
 use crate::settings::Settings;
-use crate::tool::Context;
 use crate::tool::read_more::{LongResults, ReadMore};
+use crate::tool::{Context, TaskState};
 use crate::undo::Journal;
 
 pub(crate) async fn run(settings: &Settings) -> Result<(), Failure> {
     let (mut signals, warnings) = (Signals::listen()?, output::warnings());
-    let setup = Setup::new(settings, no_model(), None, &warnings).map_err(Failure::settings)?;
+    let mut setup = Setup::new(settings, no_model(), None, &warnings).map_err(Failure::settings)?;
+    // Clients run a tool that is marked read-only without asking.
+    setup.builder.fetch_only_reads = true;
     let mut agent = setup.builder.build().await?;
     agent.may_give_up = false;
     let long_results = Arc::new(LongResults::default());
@@ -26,9 +28,12 @@ pub(crate) async fn run(settings: &Settings) -> Result<(), Failure> {
     let specs = tools.iter().map(|tool| tool.spec().clone()).collect();
     let calls = AtomicU64::new(1);
     let (home, folder) = (settings.home.clone(), settings.folder.clone());
+    let task = Arc::new(TaskState::default());
+    let state = task.clone();
     let call = move |name, arguments| {
         let (agent, mut context) = (agent.clone(), Context::default());
         context.hosts = agent.hosts.clone();
+        (context.task, context.environment) = (state.clone(), agent.environment.clone());
         context.events = output::warnings();
         context.timeout = agent.limits.tool_timeout;
         // The server may run for days, so each call is undone by itself.
@@ -46,8 +51,7 @@ pub(crate) async fn run(settings: &Settings) -> Result<(), Failure> {
         };
         answer.boxed()
     };
-    signals
-        .unless(crate::mcp::serve(specs, call))
-        .await?
-        .map_err(Failure::other)
+    let served = signals.unless(crate::mcp::serve(specs, call)).await;
+    task.background.end();
+    served?.map_err(Failure::other)
 }

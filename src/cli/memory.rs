@@ -35,7 +35,9 @@ pub(crate) async fn run(action: Action, settings: &Settings) -> Result<(), Failu
         Action::List { format } => list(&memory, format),
         Action::Add { text } => {
             let text = if text.is_empty() {
-                input::piped(&warnings).await?.text
+                input::piped(&warnings)
+                    .await?
+                    .text(&Default::default(), None)
             } else {
                 text.join(" ")
             };

@@ -42,14 +42,14 @@ async fn perform(
             task(&typed, settings, &events),
         )
     };
-    let (runner, Input { text, images }) = tokio::select! {
+    let (runner, input) = tokio::select! {
         prepared = signals.unless(preparing) => prepared??,
         late = limits.out_of_time(began) => return Err(late),
     };
     view.set_session(conversation.id());
     let turn = Turn {
-        text,
-        images,
+        text: typed.clone(),
+        input,
         typed: Some(typed),
         began: Some(began),
         ..Turn::default()
@@ -67,11 +67,10 @@ async fn task(typed: &str, settings: &Settings, events: &Events) -> Result<Input
         true => Input::default(),
         false => input::piped(events).await?,
     };
-    let text = input::joined(typed.to_owned(), &piped.text);
-    if text.trim().is_empty() {
+    if typed.trim().is_empty() && piped.is_blank() {
         let message =
             "there is no task; give one, as in: agent \"crawl example.com and save to page.md\"";
         return Err(Failure::new(Code::Usage, message));
     }
-    Ok(Input { text, ..piped })
+    Ok(piped)
 }

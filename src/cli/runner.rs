@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::endpoints::Endpoints;
-use super::input;
+use super::input::{self, Input, SetAside};
 use super::setup::{self, Setup};
 use crate::agent::config::Agent;
 use crate::agent::history::History;
@@ -25,6 +25,8 @@ use crate::permission::hosts::Hosts;
 use crate::permission::patterns;
 use crate::session::{self, Scope, Session, SessionPath};
 use crate::settings::Settings;
+use crate::tool::TaskState;
+use crate::tool::toolbox::find;
 use crate::undo::Journal;
 
 pub(crate) struct Runner {
@@ -32,7 +34,7 @@ pub(crate) struct Runner {
     memory: Option<Arc<Memory>>,
     settings: Settings,
     /// The `--file`s, which go with the first task of each conversation.
-    files: input::Input,
+    files: Input,
 }
 
 #[derive(Default)]
@@ -43,6 +45,7 @@ pub(crate) struct Conversation {
     hosts: Option<Hosts>,
     /// Whether the model has been given the `--file`s.
     has_files: bool,
+    set_aside: SetAside,
 }
 
 /// A task, and what goes with it. What is serialised is stored, for when the task is resumed.
@@ -52,7 +55,10 @@ pub(crate) struct Turn {
     #[serde(skip)]
     pub text: String,
     #[serde(skip)]
-    pub images: Vec<Image>,
+    pub input: Input,
+    /// It takes the place of the last task and all that followed that.
+    #[serde(skip)]
+    pub is_retry: bool,
     /// Follows the instructions of the settings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub system: Option<String>,
@@ -90,6 +96,14 @@ pub(crate) struct SessionFlags {
         help_heading = "Sessions"
     )]
     latest: bool,
+    /// Start a new session with the history of this one
+    #[arg(
+        long,
+        value_name = "ID",
+        conflicts_with = "latest",
+        help_heading = "Sessions"
+    )]
+    fork: Option<String>,
 }
 
 impl Runner {
@@ -100,15 +114,20 @@ impl Runner {
         warnings: &Events,
     ) -> Result<Self, Failure> {
         let started = async {
-            let files = input::files(&settings.options.file, warnings).await?;
+            let files =
+                input::files(&settings.options.file, Path::new(""), settings, warnings).await?;
             let endpoints = Endpoints::new(settings, limiter, warnings)?;
             let model_named = |name: &str| setup::model_named(settings, &endpoints, name);
             let model = model_named(&endpoints.model_name().await?);
             let setup = Setup::new(settings, model.clone(), approver, warnings)?;
-            let mut setup = setup.programs()?.servers()?.profiles(|_, own| {
-                let own = own.filter(|own| *own != model.name());
-                own.map_or_else(|| model.clone(), model_named)
-            })?;
+            let mut setup = setup
+                .instructions()?
+                .programs()?
+                .servers()?
+                .profiles(|_, own| {
+                    let own = own.filter(|own| *own != model.name());
+                    own.map_or_else(|| model.clone(), model_named)
+                })?;
             if settings.options.max_cost.is_some() {
                 require_prices(&setup.builder.agent, "--max-cost")?;
             }
@@ -128,6 +147,20 @@ impl Runner {
         self.agent.model.name()
     }
 
+    /// Later tasks go to the model `name` of the same endpoint.
+    pub fn set_model(&mut self, name: &str, warnings: &Events) -> Result<(), Failure> {
+        let endpoints = Endpoints::new(&self.settings, RateLimiter::default(), warnings);
+        let mut agent = self.agent.clone();
+        agent.model =
+            setup::model_named(&self.settings, &endpoints.map_err(Failure::settings)?, name);
+        if self.settings.options.max_cost.is_some() {
+            require_prices(&agent, "--max-cost")?;
+        }
+        self.settings.stored.set_model(name);
+        self.agent = agent;
+        Ok(())
+    }
+
     /// The conversation called `name`, or a new one.
     pub fn conversation(&self, scope: Scope, name: Option<&str>) -> Result<Conversation, Failure> {
         let named = name.map(|name| SessionPath::named(&self.settings.home, scope, name));
@@ -139,29 +172,22 @@ impl Runner {
     pub async fn turn(
         &self,
         conversation: &mut Conversation,
-        turn: Turn,
+        mut turn: Turn,
         events: &Events,
     ) -> Outcome {
         let events = conversation.storing(events);
         let began = turn.began.unwrap_or_else(Instant::now);
-        let (agent, notes) = (
-            self.agent_for(&turn),
-            self.notes(&turn.text, began, &events).await,
-        );
-        let options = self.options_of(&turn);
-        let mut images = turn.images;
-        let text = match std::mem::replace(&mut conversation.has_files, true) {
-            false => {
-                images.extend_from_slice(&self.files.images);
-                input::joined(turn.text, &self.files.text)
-            }
-            true => turn.text,
-        };
+        let agent = self.agent_for(&turn);
+        let (text, images) = self.with_input(&agent, conversation, &mut turn);
         let task = Task {
+            notes: match turn.is_retry {
+                true => None,
+                false => self.notes(&text, began, &events).await,
+            },
             text,
             images,
-            notes,
-            options,
+            options: self.options_of(&turn),
+            is_retry: turn.is_retry,
         };
         let mut run = self.run(&agent, conversation, turn.typed.as_deref(), &events);
         run.began = began;
@@ -183,6 +209,33 @@ impl Runner {
         let (agent, events) = (self.agent_for(&turn), conversation.storing(events));
         let run = self.run(&agent, conversation, turn.typed.as_deref(), &events);
         run.resume(decision, self.options_of(&turn)).await
+    }
+
+    /// The task as the model gets it. What is too long for that is set aside for the file tools.
+    fn with_input(
+        &self,
+        agent: &Agent,
+        conversation: &mut Conversation,
+        turn: &mut Turn,
+    ) -> (String, Vec<Image>) {
+        if !self.files.urls.is_empty() {
+            *turn.typed.get_or_insert_default() += &self.files.urls;
+        }
+        let (own, window) = (std::mem::take(&mut turn.input), agent.model.window.tokens);
+        let mut all = own.clone();
+        all.append(&self.files);
+        let mut set_aside = all.too_long(window);
+        if !set_aside.is_empty() && find(&agent.tools(), "read_file").is_none() {
+            set_aside.clear();
+        }
+        let had_files = std::mem::replace(&mut conversation.has_files, true);
+        let input = if had_files || turn.is_retry { own } else { all };
+        let text = input::joined(
+            std::mem::take(&mut turn.text),
+            &input.text(&set_aside, window),
+        );
+        conversation.set_aside.extend(set_aside);
+        (text, input.images)
     }
 
     fn options_of(&self, turn: &Turn) -> Option<Value> {
@@ -218,6 +271,10 @@ impl Runner {
         hosts.open_urls_in(typed.unwrap_or_default());
         let mut run = Run::new(agent, &mut conversation.history, events);
         (run.hosts, run.journal) = (hosts.clone(), journal);
+        run.state = Arc::new(TaskState {
+            set_aside: conversation.set_aside.clone(),
+            ..TaskState::default()
+        });
         run
     }
 
@@ -274,10 +331,25 @@ impl Conversation {
             ),
             None => None,
         };
-        Self::open(settings, Scope::Cli, place)
+        let mut conversation = Self::open(settings, Scope::Cli, place)?;
+        if let Some(id) = &session.fork {
+            if !conversation.history.messages().is_empty() {
+                let message = "--fork makes a new session, and --session names one that exists";
+                return Err(Failure::new(Code::Usage, message));
+            }
+            let record = super::sessions::find(&settings.home, id)?;
+            record
+                .entries
+                .iter()
+                .for_each(|entry| conversation.history.apply(&entry.event));
+            if let Some(session) = &conversation.session {
+                session.inherit(record.entries);
+            }
+        }
+        Ok(conversation)
     }
 
-    fn open(
+    pub(super) fn open(
         settings: &Settings,
         scope: Scope,
         place: Option<SessionPath>,

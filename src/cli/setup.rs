@@ -18,8 +18,9 @@ use crate::memory::Memory;
 use crate::model::Model;
 use crate::model::replay::Replay;
 use crate::output::approve::Terminal;
+use crate::permission::Approvals;
 use crate::protocol::choice::ProtocolState;
-use crate::settings::{Settings, is_schema_file};
+use crate::settings::{Settings, instructions, is_schema_file};
 use crate::text;
 use crate::tool::program::Program;
 use crate::tool::toolbox::nearest_tool;
@@ -59,8 +60,10 @@ impl<'a> Setup<'a> {
         builder.mcp = mcp_options(settings, warnings);
         builder.protected = settings.named_files()?;
         builder.user_agent.clone_from(&options.user_agent);
-        if let Some(approver) = approver {
-            builder = builder.approver(approver);
+        builder.added.clone_from(&options.add_dir);
+        builder.sandbox = options.sandbox.unwrap_or_default();
+        if let Some(user) = approver {
+            builder.agent.toolbox.approvals = Arc::new(Approvals::new(user));
         }
         if !options.no_builtin {
             builder = builder.built_in_tools();
@@ -76,6 +79,23 @@ impl<'a> Setup<'a> {
             builder,
             memory,
         })
+    }
+
+    /// The `AGENTS.md` files and the skills.
+    pub fn instructions(mut self) -> anyhow::Result<Self> {
+        let Settings {
+            home,
+            folder,
+            options,
+            ..
+        } = self.settings;
+        if !options.no_instructions && !options.no_builtin {
+            let window = self.builder.agent.model.window.tokens;
+            let found = instructions::load(home, folder, window, self.warnings)?;
+            self.builder.agent.instructions = found.text.into();
+            self.builder.shown = found.skill_folders;
+        }
+        Ok(self)
     }
 
     pub fn programs(mut self) -> anyhow::Result<Self> {
@@ -176,7 +196,10 @@ pub(super) fn mcp_options(settings: &Settings, warnings: &Events) -> mcp::Option
     }
 }
 
-fn schema(settings: &Settings, warnings: &Events) -> anyhow::Result<Option<Arc<Schema>>> {
+pub(super) fn schema(
+    settings: &Settings,
+    warnings: &Events,
+) -> anyhow::Result<Option<Arc<Schema>>> {
     let Some(given) = &settings.options.schema else {
         return Ok(None);
     };
@@ -203,10 +226,14 @@ fn warn_of_misspelling(agent: &Agent, warnings: &Events) {
     }
     let tools = [agent.toolbox.tools.clone(), agent.servers.tools()].concat();
     let names = tools.iter().map(|tool| tool.spec().name.as_str());
-    let names: Vec<&str> = names.chain(BUILT_IN_NAMES).collect();
+    let methods = ["POST", "PUT", "PATCH", "DELETE", "OPTIONS"].map(|it| format!("fetch({it})"));
+    let names: Vec<&str> = names
+        .chain(BUILT_IN_NAMES)
+        .chain(methods.iter().map(String::as_str))
+        .collect();
     for (flag, patterns) in [("--allow", &policy.allow), ("--deny", &policy.deny)] {
         for pattern in patterns {
-            if !names.iter().any(|name| pattern.matches(name)) {
+            if !pattern.is_for_commands() && !names.iter().any(|name| pattern.matches(name)) {
                 let glob = pattern.as_str();
                 let advice = match nearest_tool(glob, &names) {
                     Some(near) => format!("did you mean {near}?"),

@@ -9,6 +9,7 @@ use super::Request;
 use super::address::Address;
 use super::quotes::without_quotes;
 use crate::failure::{Code, Failure, Remedy};
+use crate::net;
 use crate::text::brief;
 
 /// The most bytes in one event, in one reply's content, or in a body that is not streamed.
@@ -132,7 +133,7 @@ impl ApiError {
             message: header("location").map_or(message, |place| format!("moved to {place}")),
             raw,
             in_stream: false,
-            wait: asked_wait(header),
+            wait: net::retry_after(header),
         }
     }
 
@@ -316,22 +317,6 @@ fn title_or_start(body: &str) -> String {
         .zip(lower.find("</title>"))
         .and_then(|(start, end)| body.get(start + "<title>".len()..end));
     brief(title.unwrap_or(body), 300)
-}
-
-fn asked_wait<'a>(header: impl Fn(&'static str) -> Option<&'a str>) -> Option<Duration> {
-    let number = |name| header(name)?.trim().parse::<f64>().ok();
-    let until_date = || {
-        let date = jiff::fmt::rfc2822::DateTimeParser::new()
-            .parse_timestamp(header("retry-after")?)
-            .ok()?;
-        Some(date.duration_since(jiff::Timestamp::now()).as_secs_f64())
-    };
-    let milliseconds = number("retry-after-ms").or_else(|| number("x-ms-retry-after-ms"));
-    milliseconds
-        .map(|ms| ms / 1000.0)
-        .or_else(|| number("retry-after"))
-        .or_else(until_date)
-        .map(duration)
 }
 
 /// A wait named in the body: `"retryDelay":"36s"`, or "try again in 9m38.016s".

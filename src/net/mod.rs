@@ -3,6 +3,7 @@
 mod tls;
 
 use std::error::Error;
+use std::time::Duration;
 
 use reqwest::ClientBuilder;
 use url::{Host, Url};
@@ -42,6 +43,25 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
         Some(Host::Ipv6(address)) => address.is_loopback(),
         None => false,
     }
+}
+
+/// How long a reply with these headers asks us to wait before trying again.
+pub(crate) fn retry_after<'a>(
+    header: impl Fn(&'static str) -> Option<&'a str>,
+) -> Option<Duration> {
+    let number = |name| header(name)?.trim().parse::<f64>().ok();
+    let until_date = || {
+        let date = jiff::fmt::rfc2822::DateTimeParser::new()
+            .parse_timestamp(header("retry-after")?)
+            .ok()?;
+        Some(date.duration_since(jiff::Timestamp::now()).as_secs_f64())
+    };
+    let milliseconds = number("retry-after-ms").or_else(|| number("x-ms-retry-after-ms"));
+    let seconds = milliseconds.map(|ms| ms / 1000.0);
+    let seconds = seconds
+        .or_else(|| number("retry-after"))
+        .or_else(until_date)?;
+    Some(Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX))
 }
 
 fn proxy_needs_tls() -> bool {

@@ -7,12 +7,11 @@ use std::io::{self, Write};
 use async_trait::async_trait;
 use serde_json::Value;
 
+use super::echo::Echo;
 use super::sanitise;
-use crate::permission::{Approval, ApprovalRequest, Approver};
+use crate::permission::{Answer, ApprovalRequest, User};
 use crate::secret;
 use crate::settings::Settings;
-
-const PROMPT: &str = "Allow? [y]es, [n]o, [a]lways in this run: ";
 
 pub(crate) struct Terminal;
 
@@ -22,27 +21,45 @@ pub(crate) fn user(settings: &Settings) -> Option<Terminal> {
 }
 
 #[async_trait]
-impl Approver for Terminal {
-    async fn ask(&self, request: &ApprovalRequest<'_>) -> Option<Approval> {
+impl User for Terminal {
+    async fn answer(&self, request: &ApprovalRequest<'_>) -> Option<Answer> {
         // What led up to the question comes before it. A failed write is reported elsewhere.
         let _ = super::flush().await;
         let mut screen: File = tty::screen().ok()?;
         let keyboard = tty::keyboard().ok()?;
+        let _echo = Echo::set(true);
         screen.write_all(describe(request).as_bytes()).ok()?;
         loop {
-            screen.write_all(PROMPT.as_bytes()).ok()?;
+            screen
+                .write_all(question(request.prefixes).as_bytes())
+                .ok()?;
             let mut open = OpenLine(Some(&screen));
             let line: io::Result<String> = tty::line(&keyboard).await;
-            let line = line.ok()?.to_lowercase();
+            let line = line.ok()?;
             open.0.take_if(|_| !line.is_empty());
-            match line.trim() {
-                "y" | "yes" => return Some(Approval::Yes),
-                "n" | "no" | "" => return Some(Approval::No),
-                "a" | "always" => return Some(Approval::Always),
+            let (word, rest) = line
+                .trim()
+                .split_once([' ', ',', ':', '，'])
+                .unwrap_or((line.trim(), ""));
+            match (word.to_lowercase().as_str(), rest.trim()) {
+                ("n" | "no", reason) | ("", reason @ "") => {
+                    return Some(Answer::No(reason.to_owned()));
+                }
+                ("y" | "yes", "") => return Some(Answer::Yes),
+                ("a" | "always", "") => return Some(Answer::Always),
+                ("p", "") if !request.prefixes.is_empty() => return Some(Answer::Prefixes),
                 _ => {}
             }
         }
     }
+}
+
+fn question(prefixes: &[String]) -> String {
+    let prefixes = match prefixes {
+        [] => String::new(),
+        _ => format!("[p]ermit `{} *` or ", sanitise(&prefixes.join(" *`, `"))),
+    };
+    format!("Allow? [y]es, [n]o (a reason may follow), {prefixes}[a]lways in this run: ")
 }
 
 /// Ends the prompt's line where Enter did not: after Ctrl-C, Ctrl-D or a timeout.

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use super::html::markdown;
 use crate::event::{Event, Outcome};
 use crate::failure::Code;
 use crate::message::{ToolCall, Usage};
@@ -25,6 +26,8 @@ pub(crate) struct Report<'a> {
     files: &'a [String],
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pending: Vec<Call<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    answer_html: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -99,7 +102,20 @@ impl<'a> Report<'a> {
             seconds: rounded(outcome.seconds),
             files: &outcome.files,
             pending: outcome.pending.iter().map(Call::from).collect(),
+            answer_html: None,
         }
+    }
+
+    pub fn with_html(mut self, wanted: bool) -> Self {
+        self.answer_html = self
+            .answer
+            .as_ref()
+            .filter(|_| wanted)
+            .map(|answer| match answer {
+                Answer::Text(text) => markdown::render(text),
+                Answer::Value(value) => markdown::render(&format!("{value:#}")),
+            });
+        self
     }
 }
 
@@ -233,7 +249,11 @@ impl<'a> Line<'a> {
                 replaced: compaction.replaced,
             },
             Event::Warning { message } => Self::Warning { message },
-            Event::Request | Event::Raw { .. } | Event::Delegated { .. } | Event::End(_) => {
+            Event::Request
+            | Event::Diff { .. }
+            | Event::Raw { .. }
+            | Event::Delegated { .. }
+            | Event::End(_) => {
                 return None;
             }
         })

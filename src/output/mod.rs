@@ -1,6 +1,7 @@
 //! The terminal, JSON and HTML: the only code that prints.
 
 pub(crate) mod approve;
+pub(crate) mod echo;
 pub(crate) mod html;
 pub(crate) mod json;
 mod markdown;

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::json::{self, Line, Report};
 use super::markdown::Markdown;
 use super::spinner::Spinner;
-use super::stream::STDOUT;
+use super::stream::{STDERR, STDOUT};
 use super::{err_styled, out, out_styled, paint, redact, sanitise, send, warn};
 use crate::agent::price::dollars;
 use crate::event::{Event, Events, Outcome};
@@ -18,9 +18,14 @@ use crate::lock::lock;
 use crate::message::{ToolCall, ToolResult, Usage};
 use crate::secret;
 use crate::settings::{Format, Settings};
-use crate::text::{brief, counted};
+use crate::text::{brief, counted, head};
 
 const DIM: Style = Style::new().dimmed();
+/// A result up to this length is shown in its call's line.
+const GIST_BYTES: usize = 60;
+const DIFF_LINES: usize = 40;
+/// How much of the end of a command's output is shown.
+const OUTPUT_LINES: usize = 6;
 
 #[derive(Clone)]
 pub(crate) struct View(Arc<Mutex<Screen>>);
@@ -37,6 +42,8 @@ struct Screen {
     flow: Flow,
     /// The calls that are running, by depth and id, with what each is about.
     calls: BTreeMap<(usize, String), String>,
+    /// What the running call has changed. It is shown under the call's line.
+    diff: String,
 }
 
 /// Text that is arriving in pieces, and whose last line is still open.
@@ -67,6 +74,7 @@ impl View {
             ),
             flow: Flow::None,
             calls: BTreeMap::new(),
+            diff: String::new(),
         })))
     }
 
@@ -155,6 +163,7 @@ impl Screen {
                     .map_or("", String::as_str);
                 self.spinner.show(&format!("{about}: {text}"));
             }
+            Event::Diff { diff, .. } => self.diff.clone_from(diff),
             Event::ToolResult { result, seconds } => self.end_call(result, *seconds, depth),
             Event::Retry {
                 attempt,
@@ -246,6 +255,29 @@ impl Screen {
             _ => self.spinner.hide(),
         }
         self.report(depth, &about, !result.is_error, &result.output, seconds);
+        let diff = std::mem::take(&mut self.diff);
+        // A log in a file stays at one line a call.
+        if !STDERR.is_terminal() {
+            return;
+        }
+        let most = if self.verbose { usize::MAX } else { DIFF_LINES };
+        for line in diff.lines().take(most) {
+            let style = match line.chars().next() {
+                Some('+') => Style::new().green(),
+                Some('-') => Style::new().red(),
+                _ => DIM,
+            };
+            self.say(depth + 1, &clipped(line), style);
+        }
+        if let more @ 1.. = diff.lines().count().saturating_sub(most) {
+            self.say(depth + 1, &format!("… {}", counted(more, "more line")), DIM);
+        }
+        if result.name == "shell" && !self.verbose && result.output.len() > GIST_BYTES {
+            let end = Vec::from_iter(result.output.lines().rev().take(OUTPUT_LINES));
+            end.iter()
+                .rev()
+                .for_each(|line| self.say(depth + 1, &clipped(line), DIM));
+        }
     }
 
     /// The line for a call or a check that has ended.
@@ -259,7 +291,9 @@ impl Screen {
         };
         let gist = match output.len() {
             0 => String::new(),
-            61.. if succeeded => format!("→ {} ", counted(output.chars().count(), "character")),
+            length if succeeded && length > GIST_BYTES => {
+                format!("→ {} ", counted(output.chars().count(), "character"))
+            }
             _ => format!("→ {} ", brief(&secret::hide(output), 200)),
         };
         let (name, argument) = about.split_at(about.find(' ').unwrap_or(about.len()));
@@ -338,6 +372,11 @@ pub(crate) fn duration(seconds: f64) -> String {
         true => format!("{:.0} ms", seconds * 1000.0),
         false => format!("{seconds:.1} s"),
     }
+}
+
+/// A minified file is one line that would fill the screen.
+fn clipped(line: &str) -> String {
+    head(&secret::hide(line), 300).to_owned()
 }
 
 fn indent(depth: usize) -> String {

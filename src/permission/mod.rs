@@ -1,19 +1,19 @@
 //! Run, ask or refuse: decided here and nowhere else.
 //!
-//! This file decides for tools, `paths` for the files they touch and `hosts` for the addresses they reach.
+//! This file decides for tools and calls, `paths` for the files they touch and `hosts` for the addresses they reach.
 
+mod approval;
+mod commands;
 pub(crate) mod hosts;
 pub(crate) mod paths;
+mod pattern;
 
-use std::collections::HashSet;
-use std::sync::Mutex;
-
-use anyhow::Context;
-use async_trait::async_trait;
-use globset::{Glob, GlobMatcher};
 use serde_json::Value;
 
-use crate::lock::lock;
+pub(crate) use self::approval::{Answer, Approvals, User};
+pub use self::approval::{Approval, ApprovalRequest, Approver};
+use self::commands::{Command, Line};
+pub(crate) use self::pattern::{Pattern, patterns};
 
 /// What a tool can do to the world, which decides whether it runs unasked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,28 +35,44 @@ pub(crate) enum Permission {
     Withdrawn,
 }
 
-/// A pattern over tool names, such as `fs__*`.
-#[derive(Clone, Debug)]
-pub(crate) struct Pattern(GlobMatcher);
-
-/// No tool's name has a comma, so outside braces one can only separate two patterns.
-pub(crate) fn patterns(globs: &[String]) -> anyhow::Result<Vec<Pattern>> {
-    let each = globs
-        .iter()
-        .flat_map(|glob| glob.split(|c| c == ',' && !glob.contains('{')));
-    let compile = |glob: &str| Glob::new(glob.trim()).map(|glob| Pattern(glob.compile_matcher()));
-    each.map(|glob| compile(glob).context("--allow or --deny"))
-        .collect()
+/// What else than its tool's name decides about a call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Rule {
+    #[default]
+    Name,
+    /// Its method, and whether it saves.
+    Fetch,
+    /// The commands in its line.
+    Shell,
 }
 
-impl Pattern {
-    pub fn matches(&self, name: &str) -> bool {
-        self.0.is_match(name)
+impl Rule {
+    /// The effect of one call of a tool whose usual effect is `usual`.
+    pub fn effect(self, usual: Effect, arguments: &Value) -> Effect {
+        match self {
+            Self::Fetch if !matches!(&*http_method(arguments), "GET" | "HEAD") => Effect::Asks,
+            Self::Fetch if saves(arguments) => Effect::Undoable,
+            _ => usual,
+        }
     }
+}
 
-    pub fn as_str(&self) -> &str {
-        self.0.glob().glob()
-    }
+fn saves(arguments: &Value) -> bool {
+    !arguments["save"].is_null() && arguments["save"] != ""
+}
+
+/// What becomes of one call.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Ruling {
+    Run,
+    Ask {
+        /// What `--allow` would have to match.
+        name: String,
+        /// See [`ApprovalRequest`].
+        prefixes: Vec<String>,
+    },
+    /// With what the user has ruled out.
+    Refuse(String),
 }
 
 /// Which tools the user has allowed or denied in advance.
@@ -84,6 +100,80 @@ impl Policy {
         self.yes || self.allow.iter().any(|pattern| pattern.matches(name))
     }
 
+    /// Whether some call of `name` would be approved.
+    pub fn approves_some(&self, name: &str) -> bool {
+        self.approves(name) || name == "shell" && self.allow.iter().any(Pattern::is_for_commands)
+    }
+
+    /// `granted` are the commands that were allowed at earlier questions.
+    pub fn on_call(
+        &self,
+        (name, effect, rule): (&str, Effect, Rule),
+        arguments: &Value,
+        granted: &[Pattern],
+    ) -> Ruling {
+        let (mut name, effect) = (name.to_owned(), rule.effect(effect, arguments));
+        let can_write = self.permission("write_file", Effect::Undoable) != Permission::Withdrawn;
+        match rule {
+            Rule::Shell => {
+                return self.on_line(arguments["command"].as_str().unwrap_or_default(), granted);
+            }
+            Rule::Fetch if saves(arguments) && !can_write => {
+                return Ruling::Refuse("writing files".to_owned());
+            }
+            Rule::Fetch if effect == Effect::Asks => {
+                name += &format!("({})", http_method(arguments))
+            }
+            Rule::Fetch | Rule::Name => {}
+        }
+        let prefixes = Vec::new();
+        match self.permission(&name, effect) {
+            Permission::Run => Ruling::Run,
+            Permission::Ask => Ruling::Ask { name, prefixes },
+            Permission::Withdrawn => Ruling::Refuse(name),
+        }
+    }
+
+    fn on_line(&self, text: &str, granted: &[Pattern]) -> Ruling {
+        let ask = |prefixes| Ruling::Ask {
+            name: "shell".to_owned(),
+            prefixes,
+        };
+        if self.deny.iter().any(Pattern::is_for_commands) {
+            let line = Line::unwrapped(text);
+            let mut in_doubt = line.is_opaque;
+            for command in &line.commands {
+                let text = command.text();
+                if let Some(denial) = self.deny.iter().find(|it| it.matches_command(&text)) {
+                    return Ruling::Refuse(denial.as_str().to_owned());
+                }
+                let is_close = |denial: &Pattern| denial.is_about(&command.words[0]);
+                in_doubt |= !command.is_exact && self.deny.iter().any(is_close);
+            }
+            // A denial beats `--yes`, so a line that may break one is never approved in advance.
+            if in_doubt {
+                return ask(Vec::new());
+            }
+        }
+        if self.approves("shell") {
+            return Ruling::Run;
+        }
+        let line = Line::parse(text);
+        if !line.is_plain || line.commands.is_empty() {
+            return ask(Vec::new());
+        }
+        let is_new = |command: &&Command| {
+            let (text, mut allowed) = (command.text(), self.allow.iter().chain(granted));
+            !allowed.any(|pattern| pattern.matches_command(&text))
+        };
+        let mut prefixes = Vec::from_iter(line.commands.iter().filter(is_new).map(Command::prefix));
+        prefixes.dedup();
+        match prefixes.is_empty() {
+            true => Ruling::Run,
+            false => ask(prefixes),
+        }
+    }
+
     /// This policy under a profile's limits. What the profile allows is ignored, so that
     /// delegating never gains a right.
     pub fn narrowed_by(&self, profile: &Self) -> Self {
@@ -96,64 +186,14 @@ impl Policy {
     }
 }
 
-/// A call that waits for approval.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct ApprovalRequest<'a> {
-    /// The tool's name.
-    pub tool: &'a str,
-    /// Exactly what the tool will be given.
-    pub arguments: &'a Value,
-    /// What else the approver should know, such as that a command cannot be confined.
-    pub caution: Option<&'a str>,
+/// The method of a `fetch` call, in capitals.
+pub(crate) fn http_method(arguments: &Value) -> String {
+    let given = arguments["method"]
+        .as_str()
+        .map(str::trim)
+        .filter(|it| !it.is_empty());
+    given.unwrap_or("GET").to_ascii_uppercase()
 }
 
-/// An approver's answer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Approval {
-    /// Run this call.
-    Yes,
-    /// Do not run it. The model is told, and the task goes on.
-    No,
-    /// Run it, and every later call of this tool by this agent.
-    Always,
-}
-
-/// Someone who can be asked whether a call may run.
-#[async_trait]
-pub trait Approver: Send + Sync {
-    /// `None` if nobody could be asked after all.
-    async fn ask(&self, request: &ApprovalRequest<'_>) -> Option<Approval>;
-}
-
-/// Asks the approver, if there is one, and remembers "always".
-#[derive(Default)]
-pub(crate) struct Approvals {
-    approver: Option<Box<dyn Approver>>,
-    always: Mutex<HashSet<String>>,
-}
-
-impl Approvals {
-    pub fn new(approver: impl Approver + 'static) -> Self {
-        Self {
-            approver: Some(Box::new(approver)),
-            always: Mutex::default(),
-        }
-    }
-
-    pub fn has_approver(&self) -> bool {
-        self.approver.is_some()
-    }
-
-    pub async fn ask(&self, request: &ApprovalRequest<'_>) -> Option<Approval> {
-        if lock(&self.always).contains(request.tool) {
-            return Some(Approval::Always);
-        }
-        let approval = self.approver.as_ref()?.ask(request).await?;
-        if approval == Approval::Always {
-            lock(&self.always).insert(request.tool.to_owned());
-        }
-        Some(approval)
-    }
-}
+#[cfg(test)]
+mod tests;

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, bail, ensure};
+use ignore::{DirEntry, WalkBuilder};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::home::Home;
@@ -21,6 +22,10 @@ const MAX_PATH_BYTES: usize = 4096;
 #[derive(Clone, Debug)]
 pub(crate) struct Folder {
     root: PathBuf,
+    /// Open like `root`, by `--add-dir`.
+    added: Vec<PathBuf>,
+    /// Open for reading alone, as a skill's folder is.
+    shown: Vec<PathBuf>,
     /// Neither read nor written.
     private: Vec<PathBuf>,
     /// Read, but never written.
@@ -39,12 +44,34 @@ impl Folder {
         Ok(Self {
             private: private.iter().map(|path| resolve(path)).collect(),
             protected: SETTINGS.map(|name| resolve(&root.join(name))).into(),
+            added: Vec::new(),
+            shown: Vec::new(),
             root,
         })
     }
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    pub fn add(&mut self, folder: &Path) {
+        self.added.push(resolve(folder));
+    }
+
+    pub fn added(&self) -> &[PathBuf] {
+        &self.added
+    }
+
+    /// Lets `folder` be read, wherever it is.
+    pub fn show(&mut self, folder: &Path) {
+        self.shown.push(resolve(folder));
+    }
+
+    /// The folder that can be written in and that holds `path`, if one does.
+    pub fn holder(&self, path: &Path) -> Option<&Path> {
+        let mut open = [&self.root].into_iter().chain(&self.added);
+        open.find(|folder| path.starts_with(folder))
+            .map(PathBuf::as_path)
     }
 
     /// Adds a file that must never be written, such as one named by `--config`.
@@ -60,6 +87,10 @@ impl Folder {
     /// Where `path` leads, if that may be written. It need not exist.
     pub fn writable(&self, path: &str) -> anyhow::Result<PathBuf> {
         let resolved = self.check(path)?;
+        ensure!(
+            self.holder(&resolved.target).is_some(),
+            "{path} is outside the working folder, and can only be read"
+        );
         let is_settings = |path: &Path| {
             within_any(path, &self.protected)
                 || names(path).any(|name| SETTINGS.contains(&name.as_str()))
@@ -73,17 +104,47 @@ impl Folder {
 
     /// Whether `path`, which has no links in it, must be kept from the model.
     pub fn is_private(&self, path: &Path) -> bool {
+        let open = [&self.root]
+            .into_iter()
+            .chain(&self.added)
+            .chain(&self.shown);
+        let mut insides = open.filter_map(|folder| path.strip_prefix(folder).ok());
         within_any(path, &self.private)
-            || path
-                .strip_prefix(&self.root)
-                .is_ok_and(|inside| names(inside).any(|name| is_dotenv(&name)))
+            || insides
+                .next()
+                .is_some_and(|inside| names(inside).any(|name| is_dotenv(&name)))
     }
 
     /// `path` as the model and the user should see it.
     pub fn relative(&self, path: &Path) -> String {
-        let inside = path.strip_prefix(&self.root).unwrap_or(path);
+        let Ok(inside) = path.strip_prefix(&self.root) else {
+            return path.display().to_string();
+        };
         let names: Vec<_> = inside.iter().map(OsStr::to_string_lossy).collect();
         names.join("/")
+    }
+
+    /// `start` and what is under it, by name, less what is private or ignored by git.
+    pub fn walk(
+        &self,
+        start: &Path,
+        depth: Option<usize>,
+    ) -> impl Iterator<Item = DirEntry> + use<> {
+        let folder = self.clone();
+        // Inside a repository, `require_git` keeps a `.gitignore` above its root from applying.
+        // Outside one, it would turn off every `.gitignore`.
+        let in_repository = start.ancestors().any(|folder| folder.join(".git").exists());
+        WalkBuilder::new(start)
+            .hidden(false)
+            .git_global(false)
+            .require_git(in_repository)
+            .max_depth(depth)
+            .sort_by_file_name(OsStr::cmp)
+            .filter_entry(move |entry| {
+                entry.file_name() != ".git" && !folder.is_private(entry.path())
+            })
+            .build()
+            .flatten()
     }
 
     fn check(&self, path: &str) -> anyhow::Result<Resolved> {
@@ -95,11 +156,15 @@ impl Folder {
         let resolved = Resolved::new(&self.root.join(path))
             .with_context(|| format!("cannot follow {path}"))?;
         // A model means the home folder by `~`. A folder really named so invites `rm -r ~`.
-        if !resolved.target.starts_with(&self.root) || Path::new(path).starts_with("~") {
+        let is_shown = self.shown.iter().any(|it| resolved.target.starts_with(it));
+        if !(is_shown || self.holder(&resolved.target).is_some())
+            || Path::new(path).starts_with("~")
+        {
             let name = Path::new(path).file_name().and_then(OsStr::to_str);
             let example = name.filter(|name| *name != path).unwrap_or("notes.md");
             bail!(
-                "{path} is outside the working folder. Use a relative path inside it, such as \"{example}\""
+                "{path} is outside the working folder, and only the user can open another, with \
+                 --add-dir. Use a relative path inside it, such as \"{example}\""
             );
         }
         ensure!(

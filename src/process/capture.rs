@@ -50,6 +50,19 @@ impl Capture {
         }
     }
 
+    /// The latest line that is not blank. A progress bar ends its lines with a carriage return.
+    pub fn last_line(&self) -> String {
+        let kept = lock(&self.kept);
+        let mut end = Vec::from_iter(kept.head.iter().chain(&kept.tail).rev().take(1000).copied());
+        end.reverse();
+        let end = String::from_utf8_lossy(&end);
+        end.trim_end()
+            .rsplit(['\n', '\r'])
+            .next()
+            .unwrap_or_default()
+            .to_owned()
+    }
+
     pub fn text(&self) -> String {
         let kept = lock(&self.kept);
         let mut bytes = kept.head.clone();

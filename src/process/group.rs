@@ -14,12 +14,14 @@ use crate::lock::lock;
 
 /// How long output is still read once the group is killed. A process that escaped the group may
 /// hold the pipes open for ever.
-const LINGER: Duration = Duration::from_millis(100);
+pub(super) const LINGER: Duration = Duration::from_millis(100);
 
 /// A child and all that it started. Dropping this kills them.
 pub(crate) struct Group {
     /// `None` once killed, since the number may then be given to another process.
     leader: Mutex<Option<u32>>,
+    /// The leader ended a while ago, so a process that has its number is a stranger.
+    is_leaderless: bool,
 }
 
 impl Group {
@@ -35,6 +37,14 @@ impl Group {
         status
     }
 
+    /// The processes that a leader has left behind, if any.
+    pub fn without_leader(mut self) -> Option<Self> {
+        self.is_leaderless = true;
+        lock(&self.leader).take_if(|leader| !platform::has_members(*leader));
+        let has_members = lock(&self.leader).is_some();
+        has_members.then_some(self)
+    }
+
     /// Asks every process to end.
     pub fn terminate(&self) {
         if let Some(leader) = *lock(&self.leader) {
@@ -43,7 +53,9 @@ impl Group {
     }
 
     pub fn kill(&self) {
-        if let Some(leader) = lock(&self.leader).take() {
+        if let Some(leader) = lock(&self.leader).take()
+            && !(self.is_leaderless && platform::exists(leader))
+        {
             platform::end(leader, true);
         }
     }
@@ -75,7 +87,14 @@ pub(crate) fn spawn(mut command: Command) -> anyhow::Result<(Child, Group)> {
         }
     })?;
     let leader = Mutex::new(child.id());
-    Ok((child, Group { leader }))
+    let is_leaderless = false;
+    Ok((
+        child,
+        Group {
+            leader,
+            is_leaderless,
+        },
+    ))
 }
 
 /// "exit status 7", or the signal that ended the process.
@@ -88,6 +107,7 @@ pub(crate) fn describe_exit(status: ExitStatus) -> String {
 #[cfg(unix)]
 mod platform {
     use rustix::process::{Pid, Signal, getpgid, kill_process_group, setsid};
+    use rustix::process::{test_kill_process, test_kill_process_group};
 
     pub fn detach(command: &mut tokio::process::Command) {
         let in_child = || {
@@ -102,8 +122,22 @@ mod platform {
         unsafe { command.pre_exec(in_child) };
     }
 
+    fn pid(number: u32) -> Option<Pid> {
+        Pid::from_raw(number.try_into().ok()?)
+    }
+
+    pub fn exists(process: u32) -> bool {
+        pid(process).is_some_and(|process| test_kill_process(process).is_ok())
+    }
+
+    pub fn has_members(leader: u32) -> bool {
+        pid(leader).is_some_and(|leader| {
+            test_kill_process_group(leader).is_ok() || other_groups(leader).next().is_some()
+        })
+    }
+
     pub fn end(leader: u32, force: bool) {
-        let Some(leader) = leader.try_into().ok().and_then(Pid::from_raw) else {
+        let Some(leader) = pid(leader) else {
             return;
         };
         let signal = if force { Signal::KILL } else { Signal::TERM };
@@ -136,6 +170,15 @@ mod platform {
 
     pub fn detach(command: &mut tokio::process::Command) {
         command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW);
+    }
+
+    pub fn exists(_: u32) -> bool {
+        false
+    }
+
+    /// `taskkill` cannot find the children of a process that has ended.
+    pub fn has_members(_: u32) -> bool {
+        false
     }
 
     /// A program without a window cannot be asked to end, so every ending is forced.

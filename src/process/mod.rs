@@ -1,5 +1,6 @@
 //! Child processes: they get none of our keys, and end when we do.
 
+mod background;
 mod capture;
 mod environment;
 mod group;
@@ -10,10 +11,11 @@ use std::path::Path;
 
 use tokio::process::Command;
 
+pub(crate) use self::background::{Background, private_temp_dir};
 pub(crate) use self::capture::Capture;
 pub(crate) use self::environment::{Environment, expand_home};
 pub(crate) use self::group::{Group, describe_exit, spawn};
-pub(crate) use self::run::run;
+pub(crate) use self::run::{Watcher, run};
 
 /// A command that runs `line` in the platform's shell, with errors written among the output.
 #[cfg(unix)]
@@ -39,12 +41,4 @@ pub(crate) fn split(line: &str) -> Option<Vec<String>> {
         return shlex::split(&line.replace('\\', r"\\"));
     }
     shlex::split(line)
-}
-
-/// A folder that only the user can enter, and that is removed when dropped.
-pub(crate) fn private_temp_dir() -> std::io::Result<tempfile::TempDir> {
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix("agent-").tempdir()
 }

@@ -1,27 +1,41 @@
 //! Running a command to its end, for its output.
 
+use std::convert::Infallible;
 use std::process::Stdio;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
+use super::background::Background;
 use super::capture::Capture;
-use super::group::{describe_exit, spawn};
+use super::group::{LINGER, describe_exit, spawn};
 
 /// How much of each end of standard output is kept.
 const OUTPUT_BYTES: usize = 4 << 20;
 const ERROR_BYTES: usize = 4 << 10;
+const BETWEEN_REPORTS: Duration = Duration::from_millis(300);
 
-/// The standard output of `command`, given `input`. Nothing that it started is left running.
+/// For a command that is part of a longer piece of work.
+pub(crate) struct Watcher<'a> {
+    /// Takes over what the command leaves running.
+    pub background: &'a Background,
+    /// Is told the latest line of output now and then.
+    pub report: &'a (dyn Fn(&str) + Sync),
+}
+
+/// The standard output of `command`, given `input`. Without a `watcher`, nothing that it started is
+/// left running.
 ///
 /// If it fails or takes longer than `limit`, the error holds what it wrote to both streams.
 pub(crate) async fn run(
     mut command: Command,
     input: Option<&str>,
     limit: Duration,
+    watcher: Option<Watcher<'_>>,
 ) -> anyhow::Result<String> {
     command
         .stdin(input.map_or_else(Stdio::null, |_| Stdio::piped()))
@@ -29,16 +43,29 @@ pub(crate) async fn run(
         .stderr(Stdio::piped());
     let (mut child, group) = spawn(command)?;
     let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let output = Capture::new(OUTPUT_BYTES, OUTPUT_BYTES);
-    let errors = Capture::new(ERROR_BYTES, ERROR_BYTES);
-    let feed = async {
-        if let (Some(mut stdin), Some(input)) = (stdin, input) {
-            // A program is free not to read its input.
-            let _ = stdin.write_all(input.as_bytes()).await;
-        }
+    let output = Arc::new(Capture::new(OUTPUT_BYTES, OUTPUT_BYTES));
+    let errors = Arc::new(Capture::new(ERROR_BYTES, ERROR_BYTES));
+    let (input, captures) = (input.map(str::to_owned), (output.clone(), errors.clone()));
+    // A task of its own, since a server in the background would die of a pipe that nobody reads.
+    let pipes = tokio::spawn(async move {
+        let feed = async {
+            if let (Some(mut stdin), Some(input)) = (stdin, input) {
+                // A program is free not to read its input.
+                let _ = stdin.write_all(input.as_bytes()).await;
+            }
+        };
+        tokio::join!(feed, captures.0.drain(stdout), captures.1.drain(stderr));
+    });
+    let ended = tokio::select! {
+        ended = timeout(limit, child.wait()) => ended,
+        never = report(&output, watcher.as_ref()) => match never {},
     };
-    let pipes = async { tokio::join!(feed, output.drain(stdout), errors.drain(stderr)) };
-    let cause = match timeout(limit, group.wait(&mut child, pipes)).await {
+    match watcher.filter(|_| ended.is_ok()) {
+        Some(watcher) => watcher.background.keep(group),
+        None => drop(group),
+    }
+    let _ = timeout(LINGER, pipes).await;
+    let cause = match ended {
         Ok(status) => match status? {
             status if status.success() => return Ok(output.text()),
             status => describe_exit(status),
@@ -50,4 +77,17 @@ pub(crate) async fn run(
         "" => bail!("{cause}\n(no output)"),
         written => bail!("{cause}\n{written}"),
     }
+}
+
+async fn report(output: &Capture, watcher: Option<&Watcher<'_>>) -> Infallible {
+    let mut reported = String::new();
+    while let Some(watcher) = watcher {
+        sleep(BETWEEN_REPORTS).await;
+        let line = output.last_line();
+        if line != reported {
+            (watcher.report)(&line);
+            reported = line;
+        }
+    }
+    std::future::pending().await
 }

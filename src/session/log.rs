@@ -138,6 +138,8 @@ pub(super) struct Writer {
     pub path: PathBuf,
     /// Held back until there is a task to name the session by.
     pub header: Option<Header>,
+    /// A fork's history. It is held back too, or a call that waits in both could be approved twice.
+    pub inherited: Vec<Entry>,
 }
 
 impl Writer {
@@ -152,6 +154,9 @@ impl Writer {
             };
             header.title = brief(&secret::hide(task), 80);
             lines = line(header)?;
+            for entry in &self.inherited {
+                lines += &line(entry)?;
+            }
         }
         lines += &line(&Entry {
             event,
@@ -163,7 +168,7 @@ impl Writer {
             let _ = self.file.set_len(length);
             return Err(error.into());
         }
-        self.header = None;
+        (self.header, self.inherited) = (None, Vec::new());
         // Were a power cut to lose an approval, its calls could be approved and run again.
         if let Event::Resume {
             decision: Some(_), ..
@@ -211,7 +216,13 @@ fn is_kept(event: &Event) -> bool {
     use Event::*;
     !matches!(
         event.innermost().0,
-        Request | Text { .. } | Reasoning { .. } | ToolCall(_) | Progress { .. } | Raw { .. }
+        Request
+            | Text { .. }
+            | Reasoning { .. }
+            | ToolCall(_)
+            | Progress { .. }
+            | Diff { .. }
+            | Raw { .. }
     )
 }
 

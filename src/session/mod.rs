@@ -64,6 +64,7 @@ impl Session {
                     file,
                     path: place.path.clone(),
                     header,
+                    inherited: Vec::new(),
                 },
                 history,
             ))
@@ -76,6 +77,11 @@ impl Session {
             },
             history,
         ))
+    }
+
+    /// Has a new session begin with the `entries` of another.
+    pub(crate) fn inherit(&self, entries: Vec<Entry>) {
+        lock(&self.writer).inherited = entries;
     }
 
     /// The events to run a task with, so that it is stored. Each is written before `events` hears

@@ -82,21 +82,24 @@ impl SessionPath {
         )
     }
 
-    /// The stored session that a listing calls `id`.
+    /// The stored session that a listing calls `id`. The server shows its own without their prefix.
     pub fn stored(home: &Home, id: &str) -> Result<Self, Failure> {
         let scoped = Scope::ALL
             .into_iter()
             .rev()
             .find_map(|scope| Some((scope, id.strip_prefix(scope.prefix())?)));
         let (scope, name) = scoped.unwrap_or((Scope::Cli, id));
-        let place = Self::named(home, scope, name)?;
-        if !place.path.exists() {
-            return Err(Failure::new(
-                Code::Usage,
-                format!("there is no session `{id}`; see `agent sessions list`"),
-            ));
-        }
-        Ok(place)
+        let places = [
+            Self::named(home, scope, name),
+            Self::named(home, Scope::Serve, id),
+        ];
+        places[0].clone()?;
+        let found = places
+            .into_iter()
+            .flatten()
+            .find(|place| place.path.exists());
+        let message = format!("there is no session `{id}`; see `agent sessions list`");
+        found.ok_or_else(|| Failure::new(Code::Usage, message))
     }
 
     /// The sessions of `scopes` with the time of their last change, the latest first.
@@ -123,14 +126,20 @@ impl SessionPath {
         Ok(found)
     }
 
-    /// The command line's latest session that began in `folder`.
-    pub fn latest(home: &Home, folder: &Path) -> anyhow::Result<Self> {
+    /// The command line's sessions that began in `folder`, the latest first.
+    pub fn recent(
+        home: &Home,
+        folder: &Path,
+    ) -> anyhow::Result<impl Iterator<Item = Self> + use<>> {
         let here = folder.display().to_string();
-        let is_here = |place: &Self| place.folder().is_some_and(|folder| folder == here);
-        let found = Self::all(home, &[Scope::Cli])?
+        let all = Self::all(home, &[Scope::Cli])?
             .into_iter()
-            .map(|(place, _)| place)
-            .find(is_here);
+            .map(|(place, _)| place);
+        Ok(all.filter(move |place| place.folder().is_some_and(|folder| folder == here)))
+    }
+
+    pub fn latest(home: &Home, folder: &Path) -> anyhow::Result<Self> {
+        let found = Self::recent(home, folder)?.next();
         let message = "there is no session to continue in this folder; see `agent sessions list`";
         Ok(found.ok_or_else(|| Failure::new(Code::Usage, message))?)
     }

@@ -9,12 +9,13 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::options::{Options, is_schema_file};
+use super::options::{Options, is_schema_file, is_url};
 use crate::text::{self, nearest};
 
 /// The settings that are lists, for which a file may give one string.
-const LISTS: [&str; 8] = [
+const LISTS: [&str; 9] = [
     "file",
+    "add_dir",
     "mcp",
     "mcp_config",
     "allow",
@@ -135,8 +136,11 @@ pub(super) fn of_toml(bytes: &[u8], path: &Path) -> anyhow::Result<Map<String, V
             {
                 anchor(value, beside)
             }
-            ("file" | "mcp_config", Value::Array(paths)) => {
-                paths.iter_mut().for_each(|path| anchor(path, beside))
+            ("file" | "mcp_config" | "add_dir", Value::Array(paths)) => {
+                let paths = paths
+                    .iter_mut()
+                    .filter(|path| !path.as_str().is_some_and(is_url));
+                paths.for_each(|path| anchor(path, beside))
             }
             ("memory", value @ Value::Bool(_)) => *value = json!({"enabled": value}),
             // It may have been written as JSON text, which would not merge.

@@ -1,5 +1,6 @@
 //! Flags, environment and files, resolved once.
 
+pub(crate) mod instructions;
 mod layers;
 mod options;
 mod stored;
@@ -14,7 +15,7 @@ use anyhow::{Context, ensure};
 use serde_json::json;
 
 use self::layers::{Layers, Origin, given, of_toml};
-pub(crate) use self::options::{Format, Options, Place, ProfileSettings, is_schema_file};
+pub(crate) use self::options::{Format, Options, Place, ProfileSettings, is_schema_file, is_url};
 use self::stored::ENDPOINT_VARIABLES;
 pub(crate) use self::stored::StoredOptions;
 pub(crate) use self::target::Target;
@@ -312,6 +313,12 @@ fn with_flags(layers: &mut Layers, flags: Options) -> anyhow::Result<Options> {
     let mut options = layers.options()?;
     options.file.extend(flags.file);
     options.mcp_config.extend(flags.mcp_config);
+    options.add_dir.extend(flags.add_dir);
+    for folder in &mut options.add_dir {
+        let found = folder.canonicalize().ok().filter(|it| it.is_dir());
+        *folder = found
+            .with_context(|| format!("--add-dir {}: there is no such folder", folder.display()))?;
+    }
     options.schema = flags.schema.or(options.schema);
     options.memory.enabled |= flags.memory_flag;
     ensure!(

@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 
 use crate::agent::price::{Dollars, Rates};
 use crate::model::wire::{ApiChoice, Effort};
+use crate::process::sandbox::Sandbox;
 use crate::protocol::choice::ProtocolChoice;
 use crate::tool::program::ProgramSettings;
 use crate::tool::web::SearchSettings;
@@ -62,7 +63,7 @@ pub(crate) struct Options {
         help_heading = "Prompt"
     )]
     pub system: Option<String>,
-    /// Add a file as context; repeatable
+    /// Add a file, a folder, a quoted glob or a URL as context; repeatable
     #[arg(short, long, value_name = "FILE", help_heading = "Prompt")]
     #[serde(skip_serializing)]
     pub file: Vec<PathBuf>,
@@ -76,6 +77,9 @@ pub(crate) struct Options {
     #[arg(long = "memory", help_heading = "Prompt")]
     #[serde(skip)]
     pub memory_flag: bool,
+    /// Leave out AGENTS.md files and skills
+    #[arg(long, help_heading = "Prompt")]
+    pub no_instructions: bool,
 
     /// Fail unless the task writes this file; repeatable
     #[arg(long, value_name = "FILE", value_parser = filled, help_heading = "Outcome")]
@@ -97,14 +101,18 @@ pub(crate) struct Options {
     /// Leave out the built-in tools
     #[arg(long, help_heading = "Tools")]
     pub no_builtin: bool,
+    /// Let the file tools and shell work in this folder too; repeatable
+    #[arg(long, value_name = "DIR", help_heading = "Tools")]
+    #[serde(skip_serializing)]
+    pub add_dir: Vec<PathBuf>,
     /// The User-Agent that fetch sends
     #[arg(long, value_name = "TEXT", help_heading = "Tools")]
     pub user_agent: Option<String>,
 
-    /// Run these tools without asking; repeatable
+    /// Run these without asking, such as 'fs__*', 'shell(git *)' or 'fetch(POST)'; repeatable
     #[arg(long, value_name = "GLOB", help_heading = "Permission")]
     pub allow: Vec<String>,
-    /// Withdraw these tools; repeatable
+    /// Withdraw these tools, or refuse commands such as 'shell(rm *)'; repeatable
     #[arg(long, value_name = "GLOB", help_heading = "Permission")]
     pub deny: Vec<String>,
     /// Run every tool without asking, shell included
@@ -125,6 +133,9 @@ pub(crate) struct Options {
     /// Let fetch reach only the hosts that you name
     #[arg(long, help_heading = "Permission")]
     pub no_public: bool,
+    /// How shell and --check are confined; offline also closes their network [default: on]
+    #[arg(long, ignore_case = true, help_heading = "Permission")]
+    pub sandbox: Option<Sandbox>,
 
     /// The most model replies in a task [default: 50]
     #[arg(long, value_name = "N", help_heading = "Limits")]
@@ -272,6 +283,11 @@ pub(crate) fn is_schema_file(value: &Path, folder: &Path) -> bool {
     let looks_like_one =
         text.contains(['.', '/', '\\']) && !text.replace(":\\", "").contains([',', '，', ':']);
     !text.trim_start().starts_with('{') && (looks_like_one || folder.join(value).exists())
+}
+
+/// Whether a value of `--file` names a page.
+pub(crate) fn is_url(value: &str) -> bool {
+    value.starts_with("http://") || value.starts_with("https://")
 }
 
 /// An unset variable in a script must not become a check that always holds.

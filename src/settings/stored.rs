@@ -71,6 +71,10 @@ impl StoredOptions {
         })
     }
 
+    pub fn set_model(&mut self, name: &str) {
+        self.flags.insert("model".to_owned(), name.into());
+    }
+
     /// The flags and the place to go on with: the stored ones, unless others are given now.
     pub(super) fn under(
         &mut self,
@@ -159,11 +163,12 @@ impl StoredOptions {
 /// With whole paths. `--file` is left out, since the task's text holds what it said.
 fn flags_as_json(flags: &Options) -> anyhow::Result<Map<String, Value>> {
     let mut all = serde_json::to_value(flags)?;
-    all["mcp_config"] = flags
-        .mcp_config
-        .iter()
-        .map(|path| whole_path(path))
-        .collect();
+    for (name, paths) in [
+        ("mcp_config", &flags.mcp_config),
+        ("add_dir", &flags.add_dir),
+    ] {
+        all[name] = paths.iter().map(|path| whole_path(path)).collect();
+    }
     all["memory"] = flags.memory_flag.into();
     all["schema"] = json!(flags.schema.as_deref().map(|schema| {
         match is_schema_file(schema, Path::new("")) {

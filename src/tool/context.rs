@@ -1,5 +1,6 @@
 //! What a running call knows of its task.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -7,17 +8,32 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::page::PAGE_CHARS;
+use super::web::state::{Cookies, LongPages};
 use crate::event::{Event, Events};
 use crate::image::Image;
 use crate::lock::lock;
 use crate::permission::hosts::Hosts;
+use crate::process::{Background, Environment};
 use crate::undo::Journal;
+
+/// What the calls of one task share, with those of its delegates. No other task sees it.
+#[derive(Default)]
+pub(crate) struct TaskState {
+    /// Input that was too long to send, by the path under which the file tools find it.
+    pub set_aside: BTreeMap<String, Arc<str>>,
+    pub cookies: Cookies,
+    pub long_pages: LongPages,
+    pub background: Background,
+}
 
 /// The surroundings of one call.
 #[derive(Clone)]
 pub struct Context {
     pub(crate) hosts: Hosts,
     pub(crate) journal: Arc<Journal>,
+    pub(crate) task: Arc<TaskState>,
+    /// For the programs that it starts.
+    pub(crate) environment: Environment,
     pub(crate) events: Events,
     /// The most characters that a result may have; fewer than usual in a small context window.
     pub(crate) page_chars: usize,
@@ -34,6 +50,8 @@ impl Default for Context {
         Self {
             hosts: Hosts::default(),
             journal: Arc::default(),
+            task: Arc::default(),
+            environment: Environment::default(),
             events: Events::default(),
             page_chars: PAGE_CHARS,
             timeout: Self::TIMEOUT,
@@ -55,6 +73,12 @@ impl Context {
             id: self.call_id.clone(),
             text: text.to_owned(),
         });
+    }
+
+    /// Shows the user what the call has changed.
+    pub(crate) fn diff(&self, diff: String) {
+        let id = self.call_id.clone();
+        self.events.emit(&Event::Diff { id, diff });
     }
 
     /// Adds an image to the call's result, for the model to look at.

@@ -23,7 +23,8 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 pub use self::context::Context;
-use crate::permission::Effect;
+pub(crate) use self::context::TaskState;
+use crate::permission::{Effect, Rule};
 
 /// Something that the model can call.
 #[async_trait]
@@ -80,6 +81,8 @@ pub struct ToolSpec {
     /// Decides whether the tool runs unasked.
     #[serde(skip)]
     pub effect: Effect,
+    #[serde(skip)]
+    pub(crate) rule: Rule,
     /// Where the tool comes from, for listings: `built-in`, `program` or `mcp:SERVER`.
     #[serde(skip)]
     pub(crate) source: String,
@@ -113,6 +116,7 @@ impl ToolSpec {
             description: description.to_owned(),
             parameters: json!({"type": "object", "properties": {}}),
             effect,
+            rule: Rule::Name,
             source: BUILT_IN.to_owned(),
             caution: None,
             alone: false,

@@ -91,7 +91,7 @@ impl Tool for Program {
         let mut command = environment.command(&self.program, &self.folder, &self.env);
         command.args(&self.args);
         let input = format!("{arguments}\n");
-        let running = process::run(command, Some(&input), context.timeout);
+        let running = process::run(command, Some(&input), context.timeout, None);
         context.untimed(running).await
     }
 }

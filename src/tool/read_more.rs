@@ -12,7 +12,7 @@ use super::{Context, Tool, ToolSpec};
 use crate::lock::lock;
 use crate::message::ToolResult;
 use crate::permission::Effect;
-use crate::text::fits;
+use crate::text::{fits, head};
 
 pub(super) const NAME: &str = "read_more";
 /// Older results are forgotten beyond this.
@@ -27,13 +27,21 @@ impl LongResults {
         lock(&self.0).is_empty()
     }
 
-    /// Cuts a result of over `limit` characters to its first part, and keeps the whole.
+    /// Cuts a result of over `limit` characters to its first part, and for a command its last, and keeps the whole.
     pub fn shorten(&self, result: &mut ToolResult, limit: usize) {
         if fits(&result.output, limit) {
             return;
         }
-        let first = page(&result.output, 0, limit, &how(&result.id)).unwrap_or_default();
-        let whole = std::mem::replace(&mut result.output, first);
+        // A command's verdict is usually at its end.
+        let end_chars = if result.name == "shell" { limit / 2 } else { 0 };
+        let mut shown =
+            page(&result.output, 0, limit - end_chars, &how(&result.id)).unwrap_or_default();
+        if end_chars > 0 {
+            let skipped = result.output.chars().count() - end_chars + 20;
+            let end = &result.output[head(&result.output, skipped).len()..];
+            shown += &format!("\n[It ends with:]\n{end}");
+        }
+        let whole = std::mem::replace(&mut result.output, shown);
         let mut kept = lock(&self.0);
         // Compaction can cut a result a second time, and the first copy is the whole one.
         if kept.iter().all(|(id, _)| *id != result.id) {

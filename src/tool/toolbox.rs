@@ -10,7 +10,9 @@ use super::arguments::{Checker, wrong_call};
 use super::{Context, Tool, ToolSpec, read_more};
 use crate::lock::lock;
 use crate::message::{ToolCall, ToolResult};
-use crate::permission::{Approval, ApprovalRequest, Approvals, Effect, Permission, Policy};
+use crate::permission::{
+    Answer, ApprovalRequest, Approvals, Effect, Permission, Policy, Rule, Ruling,
+};
 use crate::prompt;
 use crate::text::nearest;
 
@@ -26,14 +28,14 @@ pub(crate) struct Toolbox {
 
 /// Why a call does not run.
 pub(crate) enum NotRun {
-    /// The tool is unknown or the arguments are wrong, as the model is told.
+    /// The tool is unknown, the arguments are wrong or the call is denied, as the model is told.
     Invalid(String),
     /// With the user's reason, which may be empty.
     Declined(String),
     /// A small model has made this very call before.
     Repeated,
-    /// It needs approval, and there is no approver.
-    NobodyToAsk,
+    /// It needs approval under this name, and there is no approver.
+    NobodyToAsk(String),
 }
 
 impl Toolbox {
@@ -43,7 +45,7 @@ impl Toolbox {
 
     /// Whether a tool that needs approval has any way to get it.
     pub fn could_approve(&self, name: &str) -> bool {
-        self.pauses || self.approvals.has_approver() || self.policy.approves(name)
+        self.pauses || self.approvals.has_approver() || self.policy.approves_some(name)
     }
 
     /// Finds the tool among `tools`, checks the arguments, and gets approval if that is needed.
@@ -53,19 +55,19 @@ impl Toolbox {
         call: &ToolCall,
     ) -> Result<Prepared, NotRun> {
         let prepared = self.validate(tools, call)?;
-        if !self.needs_approval(&prepared) {
+        let Ruling::Ask { name, prefixes } = &prepared.ruling else {
             return Ok(prepared);
-        }
-        let spec = prepared.tool.spec();
+        };
         let request = ApprovalRequest {
-            tool: &spec.name,
+            tool: name,
             arguments: &prepared.arguments,
-            caution: spec.caution.as_deref(),
+            caution: prepared.tool.spec().caution.as_deref(),
+            prefixes,
         };
         match self.approvals.ask(&request).await {
-            Some(Approval::Yes | Approval::Always) => Ok(prepared),
-            Some(Approval::No) => Err(NotRun::Declined(String::new())),
-            None => Err(NotRun::NobodyToAsk),
+            Some(Answer::No(reason)) => Err(NotRun::Declined(reason)),
+            Some(_) => Ok(prepared),
+            None => Err(NotRun::NobodyToAsk(name.clone())),
         }
     }
 
@@ -80,11 +82,21 @@ impl Toolbox {
             None => self.checker.check(spec, call.arguments.clone()),
         };
         let (tool, arguments) = (tool.clone(), arguments.map_err(NotRun::Invalid)?);
-        Ok(Prepared { tool, arguments })
-    }
-
-    pub fn needs_approval(&self, prepared: &Prepared) -> bool {
-        self.permission(prepared.tool.spec()) == Permission::Ask
+        let kind = (spec.name.as_str(), spec.effect, spec.rule);
+        match self
+            .policy
+            .on_call(kind, &arguments, &self.approvals.commands())
+        {
+            // `read_more` and `find_tools` serve other tools, and are not withdrawn by name.
+            Ruling::Refuse(what) if spec.rule != Rule::Name => {
+                Err(NotRun::Invalid(prompt::denied(&what)))
+            }
+            ruling => Ok(Prepared {
+                tool,
+                arguments,
+                ruling,
+            }),
+        }
     }
 }
 
@@ -94,7 +106,7 @@ impl NotRun {
             Self::Invalid(reason) => reason,
             Self::Declined(reason) => prompt::declined(&reason),
             Self::Repeated => prompt::NOT_RUN_AGAIN.to_owned(),
-            Self::NobodyToAsk => prompt::NOBODY_TO_ASK.to_owned(),
+            Self::NobodyToAsk(_) => prompt::NOBODY_TO_ASK.to_owned(),
         };
         ToolResult::new(call, Err(reason))
     }
@@ -104,9 +116,14 @@ impl NotRun {
 pub(crate) struct Prepared {
     tool: Arc<dyn Tool>,
     arguments: Value,
+    ruling: Ruling,
 }
 
 impl Prepared {
+    pub fn needs_approval(&self) -> bool {
+        matches!(self.ruling, Ruling::Ask { .. })
+    }
+
     /// Whatever goes wrong in the tool, a hang or a panic too, becomes an error for the model.
     pub async fn run(self, call: &ToolCall, context: &Context) -> ToolResult {
         let context = context.for_call(&call.id);
@@ -131,11 +148,14 @@ pub(crate) fn side_by_side<'a>(
     tools: &[Arc<dyn Tool>],
     calls: &'a [ToolCall],
 ) -> Vec<&'a [ToolCall]> {
-    let reads = |call: &ToolCall| {
-        find(tools, &call.name)
-            .is_some_and(|tool| tool.spec().effect == Effect::ReadOnly && !tool.spec().alone)
-    };
+    let reads = |call: &ToolCall| changes(tools, call) == Some(false);
     calls.chunk_by(|a, b| reads(a) && reads(b)).collect()
+}
+
+/// Whether `call` may change something. `None` if it names no tool.
+pub(crate) fn changes(tools: &[Arc<dyn Tool>], call: &ToolCall) -> Option<bool> {
+    let spec = find(tools, &call.name)?.spec();
+    Some(spec.alone || spec.rule.effect(spec.effect, &call.arguments) != Effect::ReadOnly)
 }
 
 pub(crate) fn find<'a>(tools: &'a [Arc<dyn Tool>], name: &str) -> Option<&'a Arc<dyn Tool>> {

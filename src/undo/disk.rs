@@ -1,11 +1,13 @@
 //! Reading and replacing the user's files.
 
 use std::fs::{self, File, Metadata, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
+
+use crate::home::digest_of;
 
 /// Refuses a file that `verb` ("is", "would be") too large to hold in memory.
 pub(crate) fn check_size(bytes: u64, verb: &str) -> anyhow::Result<()> {
@@ -13,8 +15,8 @@ pub(crate) fn check_size(bytes: u64, verb: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The bytes of a regular file, or `None` if nothing is at `path`.
-pub(crate) fn read(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
+/// A regular file, or `None` if nothing is at `path`.
+pub(crate) fn open(path: &Path) -> anyhow::Result<Option<File>> {
     let metadata = match fs::metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         metadata => metadata?,
@@ -22,8 +24,21 @@ pub(crate) fn read(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
     ensure!(!metadata.is_dir(), "it is a folder, not a file");
     // Opening a pipe or a device could wait for ever.
     ensure!(metadata.is_file(), "it is not a regular file");
-    check_size(metadata.len(), "is")?;
-    Ok(Some(fs::read(path)?))
+    Ok(Some(File::open(path)?))
+}
+
+pub(crate) fn read(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
+    let Some(mut file) = open(path)? else {
+        return Ok(None);
+    };
+    check_size(file.metadata()?.len(), "is")?;
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
+}
+
+pub(crate) fn digest(path: &Path) -> anyhow::Result<Option<String>> {
+    Ok(open(path)?.map(digest_of).transpose()?)
 }
 
 /// Keeps other processes of ours from writing `path` until the result is dropped.
@@ -58,11 +73,11 @@ pub(super) fn temp_path(path: &Path, task: &str) -> PathBuf {
 }
 
 /// Gives `path` its new content in one step, so that nobody ever sees half of it. It fails if the
-/// file no longer holds `before`.
+/// file no longer has the digest `before`.
 pub(super) fn replace(
     path: &Path,
-    before: Option<&[u8]>,
-    content: &[u8],
+    before: Option<&str>,
+    mut content: impl Read,
     task: &str,
 ) -> anyhow::Result<()> {
     path.parent().map(fs::create_dir_all).transpose()?;
@@ -76,14 +91,14 @@ pub(super) fn replace(
     .create_new(true)
     .open(&temp)?;
     let mut fill = || {
-        file.write_all(content)?;
+        io::copy(&mut content, &mut file)?;
         if let Ok(old) = fs::metadata(path) {
             copy_owner_and_mode(&file, &old)?;
             // Otherwise a power cut could leave neither the old content nor the new.
             file.sync_all()?;
         }
         ensure!(
-            read(path)?.as_deref() == before,
+            digest(path)?.as_deref() == before,
             "another program changed it at the same moment. Try again"
         );
         Ok(fs::rename(&temp, path)?)

@@ -1,7 +1,7 @@
 //! Writing a file only after recording what it replaces.
 
 use std::collections::{HashMap, HashSet};
-use std::io;
+use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -9,7 +9,7 @@ use super::disk;
 use super::reads::Reads;
 use super::record::{Change, Header, Log, Record};
 use crate::failure::{Code, Failure};
-use crate::home::{Home, digest};
+use crate::home::{Home, digest_of};
 use crate::lock::lock;
 use crate::permission::paths::Folder;
 
@@ -44,19 +44,22 @@ impl Journal {
         files
     }
 
-    /// Replaces `before`, the content of `path`, with `after`. If the undo record cannot be
-    /// stored, nothing is written and the error is a [`Failure`].
+    /// Replaces the content of `path`, whose digest is `before`, with `content`. If the undo record
+    /// cannot be stored, nothing is written and the error is a [`Failure`].
     pub fn write(
         &self,
         folder: &Folder,
         path: &Path,
-        before: Option<&[u8]>,
-        after: &[u8],
+        before: Option<&str>,
+        mut content: impl Read + Seek,
     ) -> anyhow::Result<()> {
+        content.rewind()?;
+        let after = digest_of(&mut content)?;
+        content.rewind()?;
         match &self.recorder {
-            _ if before == Some(after) => {}
-            Some(recorder) => lock(recorder).write(folder, path, before, after)?,
-            None => disk::replace(path, before, after, &fastrand::u64(..).to_string())?,
+            _ if before == Some(&after) => {}
+            Some(recorder) => lock(recorder).write(folder, path, before, after, content)?,
+            None => disk::replace(path, before, content, &fastrand::u64(..).to_string())?,
         }
         lock(&self.files).push(folder.relative(path));
         Ok(())
@@ -78,8 +81,9 @@ impl Recorder {
         &mut self,
         folder: &Folder,
         path: &Path,
-        before: Option<&[u8]>,
-        after: &[u8],
+        before: Option<&str>,
+        after: String,
+        content: impl Read,
     ) -> anyhow::Result<()> {
         let store = self.store.display().to_string();
         let unsaved = |why: io::Error| {
@@ -88,23 +92,24 @@ impl Recorder {
             Failure::new(Code::Storage, message)
         };
         // The log stays locked until the write is done, so an undo cannot come in between.
-        let (record, mut log) = self.open().map_err(unsaved)?;
+        let (record, mut log) = self.open(folder).map_err(unsaved)?;
         let missing = path.ancestors().skip(1).take_while(|path| !path.exists());
         let change = Change {
             path: folder.relative(path),
-            before: before.map(digest),
-            after: digest(after),
+            before: before.map(str::to_owned),
+            after,
             at: jiff::Timestamp::now(),
             folders: missing.map(|path| folder.relative(path)).collect(),
         };
         // Undo takes back all of a task, so what the task itself wrote earlier needs no copy.
-        if let (Some(content), Some(digest)) = (before, &change.before)
+        if let Some(digest) = &change.before
             && self.written.get(&change.path) != Some(digest)
+            && let Some(old) = disk::open(path)?
         {
-            record.save(digest, content).map_err(unsaved)?;
+            record.save(digest, old).map_err(unsaved)?;
         }
         log.append(&change, || {
-            disk::replace(path, before, after, &record.name())
+            disk::replace(path, before, content, &record.name())
         })
         .map_err(unsaved)??;
         self.written.insert(change.path, change.after);
@@ -113,13 +118,17 @@ impl Recorder {
 
     /// The task's record and its locked log. The first write creates them, and so does the next
     /// one after `agent undo` has removed the record of a task that is still running.
-    fn open(&mut self) -> io::Result<(Record, Log)> {
+    fn open(&mut self, folder: &Folder) -> io::Result<(Record, Log)> {
         if let Some(record) = &self.record
             && let Some(log) = record.open()?
         {
             return Ok((record.clone(), log));
         }
-        let header = Header::new(&self.root.canonicalize()?, self.session.as_deref());
+        let header = Header::new(
+            &self.root.canonicalize()?,
+            folder.added(),
+            self.session.as_deref(),
+        );
         let record = Record::create(&self.store, &header)?;
         let log = record.open()?.ok_or(io::ErrorKind::NotFound)?;
         self.record = Some(record.clone());

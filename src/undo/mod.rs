@@ -55,8 +55,10 @@ pub(crate) fn undo(
         if changes.is_empty() {
             continue;
         }
-        let there = (header.folder != here).then(|| Folder::new(root, home));
-        let there = there.transpose()?;
+        let mut there = match header.folder == here {
+            true => folder.clone(),
+            false => Folder::new(root, home)?,
+        };
         let earlier = &records[index + 1..];
         let (undone, others) = match record.undone_with() {
             Some(others) => (Undone::default(), others),
@@ -66,7 +68,11 @@ pub(crate) fn undo(
                 if session.is_none() {
                     add_interleaved(&mut tasks, earlier, &here);
                 }
-                let mut undone = revert(&tasks, there.as_ref().unwrap_or(folder));
+                let headers = tasks.iter().filter_map(|(record, _)| record.header());
+                headers
+                    .flat_map(|it| it.added)
+                    .for_each(|it| there.add(Path::new(&it)));
+                let mut undone = revert(&tasks, &there);
                 undone.other_tasks = tasks.len() - 1;
                 (undone, tasks[1..].iter().map(|(it, _)| it.name()).collect())
             }

@@ -50,6 +50,11 @@ impl Reads {
         seen.parts.sort_by_key(|part| part.start);
     }
 
+    /// The task has replaced the file with content that the model has not seen.
+    pub fn forget(&self, path: &Path) {
+        lock(&self.0).remove(path);
+    }
+
     /// The task's own edit leaves the model knowing as much of the file as it did.
     pub fn edited(&self, path: &Path, before: &[u8], after: &[u8]) {
         if let Some(seen) = lock(&self.0).get_mut(path)

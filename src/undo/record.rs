@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::home::{Home, create_private_dir, write_private};
+use crate::home::{Home, copy_private, create_private_dir, write_private};
 
 const VERSION: u32 = 1;
 const LOG: &str = "changes.jsonl";
@@ -22,14 +22,18 @@ pub(super) struct Header {
     version: u32,
     pub folder: String,
     pub session: Option<String>,
+    /// The other folders that the task could write in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub added: Vec<String>,
 }
 
 impl Header {
-    pub fn new(folder: &Path, session: Option<&str>) -> Self {
+    pub fn new(folder: &Path, added: &[PathBuf], session: Option<&str>) -> Self {
         Self {
             version: VERSION,
             folder: folder.to_string_lossy().into_owned(),
             session: session.map(str::to_owned),
+            added: added.iter().map(|it| it.display().to_string()).collect(),
         }
     }
 
@@ -43,7 +47,7 @@ impl Header {
     }
 }
 
-/// A write that was about to happen. Paths are relative to the header's folder.
+/// A write that was about to happen. Paths are relative to the header's folder, or whole if outside it.
 #[derive(Deserialize, Serialize)]
 pub(super) struct Change {
     pub path: String,
@@ -123,9 +127,9 @@ impl Record {
     }
 
     /// Stores a replaced content. It must be on the disk before the file that had it is replaced.
-    pub fn save(&self, digest: &str, content: &[u8]) -> io::Result<()> {
+    pub fn save(&self, digest: &str, content: impl Read) -> io::Result<()> {
         let path = self.content(digest);
-        write_private(&path, content)?;
+        copy_private(&path, content)?;
         File::options().write(true).open(path)?.sync_all()
     }
 

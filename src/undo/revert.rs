@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 
 use super::disk;
 use super::record::{Change, Record};
-use crate::home::digest;
 use crate::permission::paths::Folder;
 
 /// What an undo did. The lists are empty if the files were already as before the task.
@@ -72,8 +71,7 @@ fn revert_file(
     for (record, _) in changes {
         _ = fs::remove_file(disk::temp_path(&path, &record.name()));
     }
-    let bytes = disk::read(&path)?;
-    let found = bytes.as_deref().map(digest);
+    let found = disk::digest(&path)?;
     let now = found.as_deref();
     if now == original {
         return Ok(());
@@ -91,9 +89,13 @@ fn revert_file(
         bail!("it was {how} since the run wrote it");
     };
     if let Some(wanted) = earlier {
-        let content = fs::read(record.content(wanted)).context("its copy cannot be read")?;
-        ensure!(digest(&content) == wanted, "its copy is damaged");
-        disk::replace(&path, bytes.as_deref(), &content, &record.name())?;
+        let copy = record.content(wanted);
+        let content = fs::File::open(&copy).context("its copy cannot be read")?;
+        ensure!(
+            disk::digest(&copy)?.as_deref() == earlier,
+            "its copy is damaged"
+        );
+        disk::replace(&path, now, content, &record.name())?;
     } else {
         fs::remove_file(&path)?;
     }
@@ -110,7 +112,7 @@ fn revert_file(
 
 /// Paths are recorded with their links resolved, so one that now has a link is another file.
 fn locate(folder: &Folder, name: &str) -> anyhow::Result<PathBuf> {
-    let path = folder.writable(&format!("./{name}"))?;
+    let path = folder.writable(&Path::new(".").join(name).to_string_lossy())?;
     ensure!(folder.relative(&path) == name, "a link has taken its place");
     Ok(path)
 }

@@ -37,8 +37,9 @@ impl Scene {
 
     fn write(&self, journal: &Journal, name: &str, content: &str) {
         let path = self.path(name);
-        let before = disk::read(&path).unwrap();
-        let written = journal.write(&self.folder, &path, before.as_deref(), content.as_bytes());
+        let before = disk::digest(&path).unwrap();
+        let content = std::io::Cursor::new(content);
+        let written = journal.write(&self.folder, &path, before.as_deref(), content);
         written.unwrap();
     }
 
@@ -89,7 +90,12 @@ fn a_task_whose_only_write_failed_does_not_count_as_the_last() {
     scene.write(&scene.task("earlier"), "a", "text");
     let below_a_file = scene.path("a/b");
     let failed = scene.task("later");
-    let written = failed.write(&scene.folder, &below_a_file, None, b"text");
+    let written = failed.write(
+        &scene.folder,
+        &below_a_file,
+        None,
+        std::io::Cursor::new("text"),
+    );
     assert!(written.is_err() && failed.files().is_empty());
     assert_eq!(scene.undo().unwrap().removed, ["a"]);
 }
@@ -223,9 +229,12 @@ fn an_undo_killed_among_the_records_of_such_tasks_is_finished_by_the_next() {
 fn a_file_that_changes_under_a_write_keeps_that_change() {
     let scene = Scene::new();
     fs::write(scene.path("a"), "theirs").unwrap();
-    let written = scene
-        .task("s")
-        .write(&scene.folder, &scene.path("a"), Some(b"old"), b"ours");
+    let written = scene.task("s").write(
+        &scene.folder,
+        &scene.path("a"),
+        Some(&crate::home::digest(b"old")),
+        std::io::Cursor::new("ours"),
+    );
     assert!(written.unwrap_err().to_string().contains("another program"));
     assert_eq!(scene.read("a").unwrap(), "theirs");
 }

@@ -9,6 +9,7 @@ use tokio::task::{self, JoinSet};
 use tokio::time::timeout;
 
 use super::queue::{Queue, QueuedTask};
+use super::report::Table;
 use super::results::Results;
 use crate::agent::price::dollars;
 use crate::cli::runner::{Runner, Turn};
@@ -26,17 +27,19 @@ const TO_FINISH: Duration = Duration::from_secs(5);
 /// How long halted tasks have to end, and a reader to take their rows.
 const TO_HALT: Duration = Duration::from_secs(2);
 
-pub(super) struct Jobs {
+pub(super) struct Jobs<'a> {
     runner: Arc<Runner>,
     /// None for standard output.
     results: Option<Results>,
+    table: Option<&'a mut Table>,
     /// Set once a write has failed, since the next run can drop a torn row only if it is the last.
     unwritable: bool,
     /// In US dollars.
     budget: Option<f64>,
     progress: Arc<Progress>,
     running: JoinSet<(Outcome, Option<String>)>,
-    labels: HashMap<task::Id, (String, Events)>,
+    /// The id and the digest of each running task, and its events.
+    labels: HashMap<task::Id, (String, String, Events)>,
 }
 
 #[derive(Serialize)]
@@ -44,18 +47,21 @@ struct Labelled<'a, R> {
     id: &'a str,
     #[serde(flatten)]
     result: R,
+    digest: &'a str,
 }
 
-impl Jobs {
+impl<'a> Jobs<'a> {
     pub fn new(
         runner: Arc<Runner>,
         results: Option<Results>,
+        table: Option<&'a mut Table>,
         budget: Option<f64>,
         progress: Arc<Progress>,
     ) -> Self {
         Self {
             runner,
             results,
+            table,
             unwritable: false,
             budget,
             progress,
@@ -67,7 +73,7 @@ impl Jobs {
     /// Runs `width` tasks at a time. The error is what stopped that early.
     pub async fn run(
         mut self,
-        queue: Queue,
+        queue: &mut Queue,
         width: usize,
         signals: &mut Signals,
     ) -> Result<(), Failure> {
@@ -79,7 +85,7 @@ impl Jobs {
             reason = finished.err().unwrap_or(reason);
         }
         let halt = Failure::new(Code::Interrupted, format!("the batch stopped: {reason}"));
-        for (_, events) in self.labels.values() {
+        for (.., events) in self.labels.values() {
             events.halt(halt.clone());
         }
         let _ = timeout(TO_HALT, self.drain()).await;
@@ -87,7 +93,7 @@ impl Jobs {
         Err(reason)
     }
 
-    async fn work(&mut self, mut queue: Queue, width: usize) -> Result<(), Failure> {
+    async fn work(&mut self, queue: &mut Queue, width: usize) -> Result<(), Failure> {
         loop {
             let spent = self.progress.cost();
             let is_spent = self.budget.is_some_and(|budget| spent >= budget);
@@ -121,7 +127,7 @@ impl Jobs {
 
     fn start(&mut self, task: QueuedTask) {
         let (runner, events) = (self.runner.clone(), self.progress.events(&task.id));
-        let label = (task.id.clone(), events.clone());
+        let label = (task.id.clone(), task.digest(), events.clone());
         let started = self.running.spawn(async move {
             let mut conversation = match runner.conversation(Scope::Batch, None) {
                 Ok(conversation) => conversation,
@@ -147,9 +153,22 @@ impl Jobs {
             Some(Err(panic)) => (panic.id(), (crashed(&panic).into(), None)),
             None => return Ok(()),
         };
-        let (id, _) = self.labels.remove(&job).unwrap_or_default();
+        let (id, digest, _) = self.labels.remove(&job).unwrap_or_default();
         let result = Report::new(&outcome, session.as_deref());
-        let row = json::line(&Labelled { id: &id, result });
+        let row = json::line(&Labelled {
+            id: &id,
+            result,
+            digest: &digest,
+        });
+        if let Some(table) = &mut self.table {
+            let unkept = |error| {
+                Failure::new(
+                    Code::Storage,
+                    format!("cannot keep a row for --table: {error}"),
+                )
+            };
+            table.add(&id, row.as_bytes()).map_err(unkept)?;
+        }
         if self.unwritable {
             return Ok(());
         }

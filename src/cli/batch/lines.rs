@@ -55,11 +55,6 @@ fn read_line(reader: &mut impl BufRead) -> Result<Option<Vec<u8>>> {
 }
 
 fn decode(bytes: Vec<u8>, number: usize) -> Result<Line> {
-    let workbooks = [b"PK\x03\x04", b"\xD0\xCF\x11\xE0"];
-    ensure!(
-        number > 1 || !workbooks.iter().any(|magic| bytes.starts_with(*magic)),
-        "it is a workbook or an archive; save the sheet as \"CSV UTF-8\""
-    );
     ensure!(
         !bytes.contains(&0),
         "line {number}: it has a NUL, as binary files and unmarked UTF-16 do; save it as UTF-8 text"

@@ -1,18 +1,20 @@
 //! `agent batch`: many tasks side by side, one line of JSON for each.
 //!
 //! A file becomes [`lines`], then rows ([`source`]), then a checked [`queue`] of tasks. [`jobs`]
-//! runs them, and [`results`] writes their rows to `--out`.
+//! runs them, [`results`] writes their rows to `--out`, and [`report`] the `--table`.
 
 mod cells;
 mod jobs;
 mod lines;
 pub(super) mod open_files;
 mod queue;
+mod report;
 mod results;
 mod row;
 mod source;
 mod table;
 mod template;
+mod workbook;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
@@ -23,12 +25,15 @@ use tokio::task::spawn_blocking;
 
 use self::jobs::Jobs;
 use self::queue::{Queue, Shard};
-use self::results::Results;
+use self::report::Table;
+use self::results::{Results, StoredRow};
 use self::source::{Source, is_standard_stream};
 use self::template::Template;
 use super::runner::{Runner, require_prices};
+use super::setup;
 use super::signals::Signals;
 use crate::agent::price::Dollars;
+use crate::event::Events;
 use crate::failure::{Code, Failure};
 use crate::model::retry::RateLimiter;
 use crate::output::{self, progress::Progress};
@@ -47,6 +52,9 @@ pub(crate) struct Flags {
     /// Add the results to this file, and do only the tasks that have no ok row there
     #[arg(short, long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Write the input's rows with their answers to this .csv, .tsv or .xlsx
+    #[arg(long, value_name = "FILE")]
+    table: Option<PathBuf>,
     /// Start no more tasks once this run has cost so many US dollars
     #[arg(long, value_name = "USD")]
     budget: Option<Dollars>,
@@ -69,40 +77,77 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
     let prepared = signals
         .unless(spawn_blocking(move || prepare(&flags, &expect)))
         .await?;
-    let (queue, results, earlier) = prepared
+    let (mut queue, results, mut table, earlier) = prepared
         .unwrap_or_else(|panic| Err(panic.into()))
         .map_err(|error| Failure::from_error(error, Code::Usage))?;
+    let warnings = output::warnings();
+    let write_table = |table: Option<Table>, queue: &mut Queue| {
+        let Some(table) = table else { return Ok(()) };
+        let schema = setup::schema(&settings, &Events::default()).map_err(Failure::settings)?;
+        let properties = schema
+            .as_ref()
+            .and_then(|it| it.source["properties"].as_object());
+        let properties = Vec::from_iter(properties.into_iter().flat_map(|it| it.keys().cloned()));
+        let written = table
+            .write(queue, &properties)
+            .context("cannot write --table");
+        written.map_err(|error| Failure::from_error(error, Code::Storage))
+    };
     if queue.len() == 0 {
-        return Progress::new(0, earlier, &settings).finish();
+        let verdict = Progress::new(0, earlier, &settings).finish();
+        return write_table(table, &mut queue).and(verdict);
     }
     let (width, _) = open_files::fit(wanted.min(queue.len()), 0);
-    let warnings = output::warnings();
     let starting = Runner::start(&settings, None, limiter, &warnings);
     let runner = Arc::new(signals.unless(starting).await??);
     if budget.is_some() {
         require_prices(&runner.agent, "--budget")?;
     }
     let progress = Arc::new(Progress::new(queue.len(), earlier, &settings));
-    let jobs = Jobs::new(runner.clone(), results, budget, progress.clone());
-    let stopped = jobs.run(queue, width, &mut signals).await;
+    let jobs = Jobs::new(
+        runner.clone(),
+        results,
+        table.as_mut(),
+        budget,
+        progress.clone(),
+    );
+    let stopped = jobs.run(&mut queue, width, &mut signals).await;
     let verdict = progress.finish();
     runner.shutdown().await;
-    stopped.and(verdict)
+    stopped.and(write_table(table, &mut queue)).and(verdict)
 }
 
-/// The tasks to do, the `--out` file, and how many tasks it shows as done already.
-fn prepare(flags: &Flags, expect: &[Template]) -> anyhow::Result<(Queue, Option<Results>, usize)> {
-    let name = match is_standard_stream(&flags.source.file) {
+/// The tasks to do, `--out`, `--table`, and how many tasks are done already.
+fn prepare(
+    flags: &Flags,
+    expect: &[Template],
+) -> anyhow::Result<(Queue, Option<Results>, Option<Table>, usize)> {
+    let (tasks, out) = (
+        &*flags.source.file,
+        flags.out.as_deref().filter(|it| !is_standard_stream(it)),
+    );
+    let name = match is_standard_stream(tasks) {
         true => "standard input".to_owned(),
-        false => flags.source.file.display().to_string(),
+        false => tasks.display().to_string(),
     };
-    let mut queue = Queue::read(&flags.source, expect, flags.shard).context(name)?;
-    let all = queue.len();
-    let out = flags.out.as_ref().filter(|path| !is_standard_stream(path));
+    let mut queue =
+        Queue::read(&flags.source, expect, flags.shard, flags.table.is_some()).context(name)?;
+    let table = flags.table.as_ref().map(|path| {
+        Table::new(path, &[tasks, out.unwrap_or(tasks)])
+            .with_context(|| format!("--table {}", path.display()))
+    });
+    let (mut table, all) = (table.transpose()?, queue.len());
+    let take = |row: StoredRow, json: &[u8]| {
+        let is_current = queue.note_result(&row.id, row.digest.as_deref(), row.is_ok());
+        match &mut table {
+            // The answer to a task's earlier text must not stand beside its new one.
+            Some(table) => Ok(table.add(&row.id, if is_current { json } else { b"null" })?),
+            None => Ok(()),
+        }
+    };
     let results = out.map(|path| {
-        Results::open(path, &flags.source.file, |id| queue.skip(id))
-            .with_context(|| format!("--out {}", path.display()))
+        Results::open(path, tasks, take).with_context(|| format!("--out {}", path.display()))
     });
     let (results, earlier) = (results.transpose()?, all - queue.len());
-    Ok((queue, results, earlier))
+    Ok((queue, results, table, earlier))
 }

@@ -27,12 +27,35 @@ pub(super) struct QueuedTask {
     pub text: String,
     pub system: Option<String>,
     pub expect: Vec<String>,
+    /// Its row, by the queue's columns, where a table is wanted.
+    pub cells: Vec<String>,
+}
+
+impl QueuedTask {
+    /// Goes into its result, so that a later run can tell whether the task has changed since.
+    pub fn digest(&self) -> String {
+        format!("{:016x}", self.hash())
+    }
+
+    fn hash(&self) -> u64 {
+        let digest = Sha256::digest(serde_json::json!([self.text, self.system]).to_string());
+        u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+    }
 }
 
 pub(super) struct Queue {
     spool: BufReader<SpooledTempFile>,
-    /// The line number of each task to do.
-    waiting: HashMap<Fingerprint, u32>,
+    tasks: HashMap<Fingerprint, Status>,
+    /// How many of them are still to start.
+    waiting: usize,
+    /// The names of the input's columns, where a table is wanted.
+    pub columns: Vec<String>,
+}
+
+struct Status {
+    line: u32,
+    hash: u64,
+    waits: bool,
 }
 
 /// A hash of an id, so that long ids take no more memory than short ones.
@@ -44,11 +67,16 @@ fn fingerprint(id: &str) -> Fingerprint {
 }
 
 impl Queue {
-    pub fn read(source: &Source, expect: &[Template], shard: Option<Shard>) -> Result<Self> {
+    pub fn read(
+        source: &Source,
+        expect: &[Template],
+        shard: Option<Shard>,
+        for_table: bool,
+    ) -> Result<Self> {
         let template = source.template.clone().unwrap_or_default();
         let mut spool = BufWriter::new(SpooledTempFile::new(IN_MEMORY));
-        let (mut waiting, mut other_shards) = (HashMap::new(), HashMap::new());
-        let mut count = 0;
+        let (mut tasks, mut other_shards) = (HashMap::<_, Status>::new(), HashMap::new());
+        let (mut count, mut columns) = (0, Vec::new());
         let mut add = |row: &Row| {
             count += 1;
             let id = row.filled("id");
@@ -58,9 +86,18 @@ impl Queue {
                 text: template.fill(row)?,
                 system: row.filled("system").map(str::to_owned),
                 expect: expect.context("--expect")?,
+                cells: if for_table {
+                    in_columns(row, &mut columns)?
+                } else {
+                    Vec::new()
+                },
             };
             let key = fingerprint(&task.id);
-            if let Some(first) = waiting.get(&key).or(other_shards.get(&key)) {
+            if let Some(first) = tasks
+                .get(&key)
+                .map(|it| &it.line)
+                .or(other_shards.get(&key))
+            {
                 let id = brief(&task.id, 80);
                 bail!("the id `{id}` is also that of line {first}; give each task its own");
             }
@@ -69,7 +106,8 @@ impl Queue {
                 other_shards.insert(key, line);
                 return Ok(());
             }
-            waiting.insert(key, line);
+            let (hash, waits) = (task.hash(), true);
+            tasks.insert(key, Status { line, hash, waits });
             let record = serde_json::to_string(&task)?;
             Ok(writeln!(spool, "{record}").map_err(spool_failed)?)
         };
@@ -79,28 +117,76 @@ impl Queue {
         ensure!(count > 0, "it holds no tasks");
         spool.rewind().map_err(spool_failed)?;
         let spool = BufReader::new(spool.into_parts().0);
-        Ok(Self { spool, waiting })
+        let waiting = tasks.len();
+        Ok(Self {
+            spool,
+            tasks,
+            waiting,
+            columns,
+        })
     }
 
     pub fn len(&self) -> usize {
-        self.waiting.len()
+        self.waiting
     }
 
-    pub fn skip(&mut self, id: &str) {
-        self.waiting.remove(&fingerprint(id));
+    /// Takes note of a result from an earlier run, and says whether it is one of today's task.
+    /// Rows from before there were digests are believed.
+    pub fn note_result(&mut self, id: &str, digest: Option<&str>, is_ok: bool) -> bool {
+        let Some(task) = self.tasks.get_mut(&fingerprint(id)) else {
+            return false;
+        };
+        let is_same = digest.is_none_or(|digest| u64::from_str_radix(digest, 16) == Ok(task.hash));
+        let waited = std::mem::replace(&mut task.waits, !(is_same && is_ok));
+        self.waiting = self.waiting + usize::from(task.waits) - usize::from(waited);
+        is_same
     }
 
     pub fn next(&mut self) -> Result<Option<QueuedTask>, Failure> {
-        for record in (&mut self.spool).lines() {
-            let task: QueuedTask = record
-                .and_then(|record| Ok(serde_json::from_str(&record)?))
-                .map_err(spool_failed)?;
-            if self.waiting.remove(&fingerprint(&task.id)).is_some() {
+        for task in records(&mut self.spool) {
+            let task = task?;
+            let status = self.tasks.get_mut(&fingerprint(&task.id));
+            if status.is_some_and(|status| std::mem::take(&mut status.waits)) {
+                self.waiting -= 1;
                 return Ok(Some(task));
             }
         }
         Ok(None)
     }
+
+    /// Every task, done or not, in the input's order.
+    pub fn all(&mut self) -> Result<impl Iterator<Item = Result<QueuedTask, Failure>>> {
+        self.spool.rewind().map_err(spool_failed)?;
+        Ok(records(&mut self.spool))
+    }
+}
+
+fn records(spool: impl BufRead) -> impl Iterator<Item = Result<QueuedTask, Failure>> {
+    let parse = |record: io::Result<String>| Ok(serde_json::from_str(&record?)?);
+    spool
+        .lines()
+        .map(move |record| parse(record).map_err(spool_failed))
+}
+
+/// The cells of `row` under `columns`, which grow by the names that are new.
+fn in_columns(row: &Row, columns: &mut Vec<String>) -> Result<Vec<String>> {
+    let mut cells = vec![None; columns.len()];
+    for (position, (name, text)) in row.fields.iter().enumerate() {
+        // A table may have two columns of one name, and objects may list their keys in any order.
+        let is_free = |at: &usize| cells.get(*at) == Some(&None) && columns[*at] == *name;
+        match [position].into_iter().chain(0..columns.len()).find(is_free) {
+            Some(at) => cells[at] = Some(text.clone()),
+            None => {
+                ensure!(
+                    columns.len() < 16_000,
+                    "a table can have 16,000 columns at most"
+                );
+                columns.push(name.clone());
+                cells.push(Some(text.clone()));
+            }
+        }
+    }
+    Ok(cells.into_iter().map(Option::unwrap_or_default).collect())
 }
 
 fn spool_failed(error: io::Error) -> Failure {

@@ -20,9 +20,16 @@ pub(super) struct Results {
 }
 
 #[derive(Deserialize)]
-struct StoredRow {
-    id: String,
+pub(super) struct StoredRow {
+    pub id: String,
+    pub digest: Option<String>,
     status: Status,
+}
+
+impl StoredRow {
+    pub fn is_ok(&self) -> bool {
+        self.status == Status::Ok
+    }
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -37,9 +44,13 @@ enum Status {
 }
 
 impl Results {
-    /// Tells `done` the id of each `ok` row. The file is changed only once all of it has proved
+    /// Gives `take` each row, and its JSON. The file is changed only once all of it has proved
     /// to be results.
-    pub fn open(path: &Path, tasks: &Path, done: impl FnMut(&str)) -> Result<Self> {
+    pub fn open(
+        path: &Path,
+        tasks: &Path,
+        take: impl FnMut(StoredRow, &[u8]) -> Result<()>,
+    ) -> Result<Self> {
         if path.exists() {
             ensure!(
                 path.is_file(),
@@ -62,7 +73,7 @@ impl Results {
             }
             _ => {}
         }
-        match scan(BufReader::new(&file), done)? {
+        match scan(BufReader::new(&file), take)? {
             Ending::Whole => {}
             Ending::NoNewline => file.write_all(b"\n")?,
             // Windows does not let a handle that appends shorten its file.
@@ -88,7 +99,10 @@ enum Ending {
     Torn { at: u64 },
 }
 
-fn scan(mut reader: impl BufRead, mut done: impl FnMut(&str)) -> Result<Ending> {
+fn scan(
+    mut reader: impl BufRead,
+    mut take: impl FnMut(StoredRow, &[u8]) -> Result<()>,
+) -> Result<Ending> {
     let (mut line, mut at, mut number) = (Vec::new(), 0, 0u64);
     let mut any_result = false;
     loop {
@@ -103,11 +117,9 @@ fn scan(mut reader: impl BufRead, mut done: impl FnMut(&str)) -> Result<Ending> 
         let last = !line.ends_with(b"\n") && length < LONGEST_ROW;
         let row = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
         match serde_json::from_slice::<StoredRow>(row) {
-            Ok(row) => {
+            Ok(stored) => {
                 any_result = true;
-                if row.status == Status::Ok {
-                    done(&row.id);
-                }
+                take(stored, row)?;
             }
             Err(_) if row.trim_ascii().is_empty() => {}
             Err(_) if last && is_torn(row, any_result) => return Ok(Ending::Torn { at }),
@@ -141,7 +153,11 @@ mod tests {
         let file = row.repeat(2);
         for length in 0..=file.len() {
             let mut done = 0;
-            let ending = scan(&file.as_bytes()[..length], |_| done += 1).unwrap();
+            let ending = scan(&file.as_bytes()[..length], |_, _| {
+                done += 1;
+                Ok(())
+            })
+            .unwrap();
             let expected = match length % row.len() {
                 0 => Ending::Whole,
                 rest if rest == row.len() - 1 => Ending::NoNewline,

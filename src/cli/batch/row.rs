@@ -9,7 +9,7 @@ use crate::text::brief;
 pub(super) struct Row {
     /// Where it begins.
     pub line: usize,
-    /// Normalised names, and their text.
+    /// Names as they were typed, and their text.
     pub fields: Vec<(String, String)>,
 }
 
@@ -38,7 +38,10 @@ impl Row {
     }
 
     pub fn get(&self, name: &str) -> Result<&str> {
-        let found = self.fields.iter().find(|(other, _)| other == name);
+        let found = self
+            .fields
+            .iter()
+            .find(|(other, _)| normalise(other) == name);
         let Some((_, text)) = found else {
             let names = Vec::from_iter(self.fields.iter().map(|(name, _)| name.as_str()));
             bail!(
@@ -70,8 +73,7 @@ fn json_fields(text: &str, templated: bool) -> Result<Vec<(String, String)>> {
         }
     };
     let field = |(name, value): (String, Value)| {
-        let name = normalise(&name);
-        let text = match (name.as_str(), value) {
+        let text = match (normalise(&name).as_str(), value) {
             (_, Value::String(text)) => text,
             (_, Value::Null) => String::new(),
             // Any other number may not come back as it was written.

@@ -4,14 +4,15 @@ use std::fs::File;
 use std::io::{Read, stdin};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 
 use super::lines::{Line, lines};
 use super::row::{Row, normalise};
-use super::table;
 use super::template::Template;
+use super::{table, workbook};
+use crate::document::{Kind, OLD_OFFICE};
 use crate::output;
-use crate::text::counted;
+use crate::text::{self, counted};
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub(super) enum InputFormat {
@@ -31,7 +32,7 @@ pub(super) fn is_standard_stream(path: &Path) -> bool {
 // The file of tasks, and how to read it. A doc comment would become the command's help.
 #[derive(Clone, clap::Args)]
 pub(super) struct Source {
-    /// The tasks: .jsonl, .csv, .tsv, or else one a line; - is standard input
+    /// The tasks: .jsonl, .csv, .tsv, .xlsx, or else one a line; - is standard input
     #[arg(id = "tasks", value_name = "FILE")]
     pub file: PathBuf,
     /// Make each task from its row, as in 'Weather in {city}'
@@ -40,22 +41,40 @@ pub(super) struct Source {
     /// What FILE holds, where its name does not say
     #[arg(long, value_name = "KIND")]
     input_format: Option<InputFormat>,
+    /// The sheet of a workbook that holds the tasks, where several could
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
 }
 
 /// Hands each row that is not blank to `take`.
 pub(super) fn read(source: &Source, mut take: impl FnMut(Row) -> Result<()>) -> Result<()> {
     let (path, kind) = (&source.file, source.input_format);
     let template = source.template.as_ref();
-    let source: Box<dyn Read> = match is_standard_stream(path) {
+    let wanted = template.map_or(vec!["input"], Template::fields);
+    let mut file: Box<dyn Read> = match is_standard_stream(path) {
         true => Box::new(stdin()),
         false => Box::new(File::open(path)?),
     };
-    let mut lines = lines(source);
+    let mut start = Vec::new();
+    file.by_ref().take(8).read_to_end(&mut start)?;
+    let file = start.as_slice().chain(file);
+    match Kind::of(&start) {
+        Some(Kind::Zip) => {
+            let bytes = text::read_limited(file, 64)?;
+            let lines = workbook::lines(&bytes, source.sheet.as_deref(), &wanted)?;
+            return read_table(lines.into_iter().map(Ok), &wanted, take);
+        }
+        Some(Kind::OldOffice) => bail!(OLD_OFFICE),
+        _ => ensure!(
+            source.sheet.is_none(),
+            "--sheet is for a workbook, and this is none"
+        ),
+    }
+    let mut lines = lines(file);
     let filled = |line: &Result<Line>| !line.as_ref().is_ok_and(Line::is_blank);
     let Some(first) = lines.find(filled).transpose()? else {
         return Ok(());
     };
-    let wanted = template.map_or(vec!["input"], Template::fields);
     let kind = kind.unwrap_or_else(|| guess(path, &first, &wanted));
     let lines = [Ok(first)].into_iter().chain(lines);
     match kind {
@@ -65,15 +84,22 @@ pub(super) fn read(source: &Source, mut take: impl FnMut(Row) -> Result<()>) -> 
         InputFormat::Jsonl => lines
             .filter(filled)
             .try_for_each(|line| take(Row::from_json(&line?, template.is_some())?)),
-        InputFormat::Csv => {
-            let titles = table::read(lines, &wanted, take)?;
-            if titles > 0 {
-                let titles = counted(titles, "row");
-                output::warn(&format!("passed over {titles} above the header"));
-            }
-            Ok(())
-        }
+        InputFormat::Csv => read_table(lines, &wanted, take),
     }
+}
+
+fn read_table(
+    lines: impl Iterator<Item = Result<Line>>,
+    wanted: &[&str],
+    take: impl FnMut(Row) -> Result<()>,
+) -> Result<()> {
+    if let titles @ 1.. = table::read(lines, wanted, take)? {
+        output::warn(&format!(
+            "passed over {} above the header",
+            counted(titles, "row")
+        ));
+    }
+    Ok(())
 }
 
 /// Goes by the extension. A pipe has none, so there the first line counts too.

@@ -10,7 +10,7 @@ use super::row::{Row, normalise};
 use crate::text::{brief, counted};
 
 /// How far down the header is looked for.
-const HEAD_LINES: usize = 30;
+pub(super) const HEAD_LINES: usize = 30;
 const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 
 struct Header {
@@ -19,6 +19,8 @@ struct Header {
     separator: Option<char>,
     /// Normalised, and empty for a column without a name.
     names: Vec<String>,
+    /// The names as they were typed.
+    labels: Vec<String>,
 }
 
 /// Hands each row to `take`, and gives the number of rows that were passed over above the header.
@@ -120,6 +122,7 @@ impl Header {
             line: first.number,
             separator: (cells.len() > 1).then_some(separator),
             names: cells.iter().map(|cell| normalise(cell)).collect(),
+            labels: cells,
         })
     }
 
@@ -167,7 +170,7 @@ impl Header {
             columns == 1 || !pairs.all(|(name, cell)| *name == normalise(cell)),
             "line {line}: it repeats the header; remove it"
         );
-        let fields = self.names.iter().cloned().zip(cells).collect();
+        let fields = self.labels.iter().cloned().zip(cells).collect();
         Ok(Row { line, fields })
     }
 }

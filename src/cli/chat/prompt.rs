@@ -7,8 +7,10 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, ensure};
 use rustyline::error::ReadlineError;
-use rustyline::{Behavior, Cmd, Config, DefaultEditor, KeyCode, KeyEvent, Modifiers};
+use rustyline::history::DefaultHistory;
+use rustyline::{Behavior, Cmd, CompletionType, Config, KeyCode, KeyEvent, Modifiers};
 
+use super::complete::Completion;
 use crate::failure::{Code, Failure};
 use crate::home::create_private_dir;
 use crate::lock::lock;
@@ -26,7 +28,7 @@ pub(super) struct Prompt {
 }
 
 struct Editor {
-    lines: DefaultEditor,
+    lines: rustyline::Editor<Completion, DefaultHistory>,
     history: Option<PathBuf>,
 }
 
@@ -86,8 +88,11 @@ impl Editor {
         // The prompt stays on the terminal when the answers are redirected.
         let config = Config::builder()
             .behavior(Behavior::PreferTerm)
+            .completion_type(CompletionType::List)
             .max_history_size(1000)?;
-        let mut lines = DefaultEditor::with_config(config.build())?;
+        let mut lines = rustyline::Editor::with_config(config.build())?;
+        let (home, folder) = (settings.home.clone(), settings.folder.clone());
+        lines.set_helper(Some(Completion { home, folder }));
         lines.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
         let history = settings.home.data.join("chat-history");
         // Recalling earlier lines is a comfort, and never a reason to fail.

@@ -35,7 +35,13 @@ async fn replay(name: &str, settings: &Settings, view: &View) -> Result<Outcome,
     let (mut signals, events, began) = (Signals::listen()?, view.events(), Instant::now());
     let record = sessions::find(&settings.home, name)?;
     let setup = Setup::new(settings, no_model(), approve::user(settings), &events)
-        .and_then(|setup| setup.programs()?.servers()?.profiles(|_, _| no_model()))
+        .and_then(|setup| {
+            setup
+                .instructions()?
+                .programs()?
+                .servers()?
+                .profiles(|_, _| no_model())
+        })
         .map_err(Failure::settings)?;
     let mut agent = signals.unless(setup.build()).await??;
     // The recording has an end of its own.

@@ -38,6 +38,7 @@ fn task(entries: &[Entry]) -> Option<Recorded> {
         task,
         images,
         notes,
+        is_retry,
         ..
     } = &entries.first()?.event
     else {
@@ -49,6 +50,7 @@ fn task(entries: &[Entry]) -> Option<Recorded> {
             images: images.clone(),
             notes: notes.clone(),
             options: None,
+            is_retry: *is_retry,
         },
         ..Recorded::default()
     };

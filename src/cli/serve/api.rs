@@ -23,7 +23,17 @@ use crate::output::json::{Line, Report};
 struct AgentRequest {
     input: Option<String>,
     session: Option<String>,
+    /// Fail if the session does not exist, and do not create it.
+    existing: Option<bool>,
+    #[serde(flatten)]
+    form: Form,
+}
+
+#[derive(Deserialize)]
+struct Form {
     stream: Option<bool>,
+    /// Add `answer_html` to the result.
+    html: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -31,7 +41,8 @@ struct DecisionRequest {
     reason: Option<String>,
     /// Of the calls that the caller has seen, which may since have made way for others.
     ids: Option<Vec<String>>,
-    stream: Option<bool>,
+    #[serde(flatten)]
+    form: Form,
 }
 
 pub(super) async fn run(
@@ -39,14 +50,17 @@ pub(super) async fn run(
     Extension(log): Extension<Arc<Entry>>,
     body: Body,
 ) -> Result<Response, HttpError> {
-    let (queued, request): (_, AgentRequest) = jobs.enqueue(log, body).await?;
+    let (queued, request): (_, AgentRequest) = jobs.clone().enqueue(log, body).await?;
+    if let (Some(name), Some(true)) = (&request.session, request.existing) {
+        sessions::find(&jobs.home, name)?;
+    }
     let text = request.input.filter(|input| !input.trim().is_empty());
     let turn = Turn {
         text: text.ok_or_else(|| HttpError::bad_request("input is required"))?,
         ..Turn::default()
     };
     let job = queued.job(request.session.as_deref()).await?;
-    Ok(respond(job, Work::Task(turn), request.stream).await)
+    Ok(respond(job, Work::Task(turn), request.form).await)
 }
 
 /// `decision` is given the request's reason.
@@ -71,21 +85,23 @@ pub(super) async fn decide(
         return conflict("other_pending", message);
     }
     let work = Work::Decision(decision(request.reason.unwrap_or_default()));
-    Ok(respond(job, work, request.stream).await)
+    Ok(respond(job, work, request.form).await)
 }
 
-async fn respond(job: Job, work: Work, stream: Option<bool>) -> Response {
-    let session = job.session();
-    if stream == Some(true) {
+async fn respond(job: Job, work: Work, form: Form) -> Response {
+    let (session, html) = (job.session(), form.html == Some(true));
+    if form.stream == Some(true) {
         let name = session.clone();
         let (buffer, events) = EventBuffer::new(String::new(), move |event| {
             Line::of(event, name.as_deref()).map(|line| frame(&line))
         });
-        let result = move |outcome: Outcome| frame(&Report::new(&outcome, session.as_deref()));
+        let result = move |outcome: Outcome| {
+            frame(&Report::new(&outcome, session.as_deref()).with_html(html))
+        };
         return buffer.respond(job.start(work, events), result);
     }
     let outcome = job.start(work, output::warnings()).outcome().await;
-    let report = response::json(&Report::new(&outcome, session.as_deref()));
+    let report = response::json(&Report::new(&outcome, session.as_deref()).with_html(html));
     (status(&outcome), report).into_response()
 }
 

@@ -1,5 +1,6 @@
 // Sends a task to /api/agent and shows its events as they arrive.
-// Whatever comes from the server enters the page as a text node, never as markup.
+// Whatever comes from the server enters the page as a text node, except `answer_html`, in which the
+// server has made all markup inert.
 
 const $ = (selector) => document.querySelector(selector);
 
@@ -166,10 +167,10 @@ class Turn {
     this.node = element("section", "turn", element("div", "task", task), this.steps.node, this.#ending);
   }
 
-  finish({ status, answer, error, steps, usage, cost_usd, seconds, files, pending }) {
-    if (answer !== null) {
+  finish({ status, answer_html, error, steps, usage, cost_usd, seconds, files, pending }) {
+    if (answer_html !== undefined) {
       this.steps.dropText();
-      this.#ending.before(element("div", "answer", plain(answer)));
+      this.#ending.before(Object.assign(element("div", "answer"), { innerHTML: answer_html }));
     }
     const facts = [count(steps, "step"), count(usage.input_tokens + usage.output_tokens, "token"), duration(seconds)];
     if (cost_usd !== null) facts.push(dollars(cost_usd));
@@ -210,60 +211,141 @@ async function* events(response) {
   }
 }
 
+/** Throws what the server said, if it refuses. */
+async function request(route, body) {
+  const headers = { "Content-Type": "application/json" };
+  // `fetch` throws on a header that is not Latin-1. This way the server says that the token is wrong.
+  const token = $("#token").value.trim().replace(/[^ -~]/g, "?");
+  if (!$("#lock").hidden) headers.Authorization = `Bearer ${token}`;
+  const post = body && { method: "POST", body: JSON.stringify(body), signal: running.signal };
+  const response = await fetch(route, { headers, ...post });
+  if (!response.ok) {
+    const { error } = await response.json().catch(() => ({}));
+    throw Object.assign(new Error(error ?? `The server answered ${response.status}.`), { status: response.status });
+  }
+  $("#lock").classList.add("accepted");
+  if (token) sessionStorage.token = token; // For a reload. It goes when the tab is closed.
+  return response;
+}
+
 /** Starts a task, or goes on with one that waits, as a new turn headed `title`. */
-async function run(route, request, title) {
+async function run(route, fields, title) {
   if (running) return;
-  const turn = new Turn(title);
+  const [turn, began] = [new Turn(title), performance.now()];
+  const elapsed = () => duration((performance.now() - began) / 1000);
   $("main").append(turn.node);
-  $("#notice").textContent = "";
-  $("#input").focus();
+  notify("");
   scrollTo(0, document.documentElement.scrollHeight);
   setRunning(new AbortController());
   try {
-    await watch(route, request, turn);
+    const { status } = await watch(await request(route, { ...fields, stream: true, html: true }), turn);
+    if (!["ok", "needs_approval"].includes(status)) offerRetry(fields.input, "The task was not done.");
   } catch (error) {
-    if (running.signal.aborted) turn.end("interrupted", "Stopped.");
-    else turn.end("error", "", `The connection to the server was lost: ${error.message}`);
+    if (running.signal.aborted) {
+      turn.end("interrupted", `Stopped after ${elapsed()}`);
+    } else if (error.status) {
+      turn.node.remove();
+      offerRetry(fields.input, error.message);
+    } else {
+      turn.end("error", elapsed(), `The connection to the server was lost: ${error.message}`);
+      offerRetry(fields.input, "The task was not done.");
+    }
+    setRunning(null);
+    return explain(error);
   }
   setRunning(null);
 }
 
-async function watch(route, request, turn) {
-  const headers = { "Content-Type": "application/json" };
-  if (!$("#lock").hidden) headers.Authorization = `Bearer ${encodeToken($("#token").value)}`;
-  const body = JSON.stringify({ ...request, stream: true });
-  const response = await fetch(route, { method: "POST", headers, body, signal: running.signal });
-  if (!response.ok) return refused(response, request.input ?? "", turn);
+async function watch(response, turn) {
   $(".choice")?.remove();
-  $("#lock").classList.add("accepted");
   for await (const event of events(response)) {
     follow();
-    if (event.type === "start") began(event);
-    if (event.type === "result") return turn.finish(event);
+    if (event.type === "start") setSession(event.session, event.model);
+    if (event.type === "result") return turn.finish(event), event;
     turn.steps.show(event);
   }
   throw new Error("the stream ended early");
 }
 
-// `fetch` throws on a header that is not Latin-1. This way the server says that the token is wrong.
-const encodeToken = (token) => token.trim().replace(/[^ -~]/g, "?");
-
-function began(event) {
-  session = event.session;
-  $("#about").textContent = `${event.model} · ${session ?? "nothing is saved, so each task stands alone"}`;
+/** Shows the stored conversation that the address names, or else an empty one. */
+async function open() {
+  const name = decodeURIComponent(location.hash.slice(1));
+  if (running) return setSession(session);
+  $("main").replaceChildren($("#welcome"));
+  setSession(name || null, "");
+  notify("");
+  $("#input").focus();
+  if (!name) return;
+  try {
+    const { events } = await (await request(`api/sessions/${encodeURIComponent(name)}?html`)).json();
+    if (name !== session || running) return;
+    let turn = null;
+    const unfinished = () => turn?.end("interrupted", "It was cut off, or is still running.");
+    for (const event of events) {
+      if (event.type === "start") {
+        unfinished();
+        $(".choice")?.remove();
+        turn = new Turn(event.input ?? { true: "Approved", false: "Rejected" }[event.approved] ?? "Resumed");
+        $("main").append(turn.node);
+        setSession(name, event.model);
+      } else if (event.type === "result") {
+        turn?.finish(event);
+        turn = null;
+      } else {
+        turn?.steps.show(event);
+      }
+    }
+    unfinished();
+    scrollTo(0, document.documentElement.scrollHeight);
+  } catch (error) {
+    notify(error.message);
+    explain(error);
+  }
 }
 
-/** Nothing was run, so the task goes back into the box. */
-async function refused(response, input, turn) {
-  const { error } = await response.json().catch(() => ({}));
-  turn.node.remove();
-  $("#input").value ||= input;
-  $("#notice").textContent = error ?? `The server answered ${response.status}.`;
-  if (response.status === 401) askForToken("That token was not accepted.");
+async function listConversations() {
+  const link = ({ session: name, title, status }) => {
+    const node = element("a", "", element("span", "gist", title), element("span", `badge ${status}`, status.replace("_", " ")));
+    node.href = `#${encodeURIComponent(name)}`;
+    node.ariaCurrent = name === session ? "page" : null;
+    return node;
+  };
+  try {
+    $("#conversations").replaceChildren(...(await (await request("api/sessions")).json()).slice(0, 200).map(link));
+  } catch (error) {
+    $("#conversations").textContent = error.message;
+  }
+}
+
+function setSession(name, model) {
+  session = name;
+  history.replaceState(null, "", name ? `#${encodeURIComponent(name)}` : location.pathname);
+  if (model === undefined) return;
+  const id = Object.assign(element("span", "", name ?? "nothing is saved, so each task stands alone"), { id: "session" });
+  $("#about").replaceChildren(...(model ? [model, " · ", id] : []));
+}
+
+function notify(notice) {
+  $("#notice").textContent = notice;
+  $("#retry").hidden = true;
+}
+
+function offerRetry(input, notice) {
+  notify(notice);
+  $("#input").value ||= input ?? "";
+  $("#retry").hidden = $("#input").value !== input;
+}
+
+/** For the refusals that the user has to act on. */
+function explain({ status }) {
+  if (status === 401) askForToken("That token was not accepted.");
+  if (status !== 404) return;
+  setSession(null, "");
+  $("#notice").textContent = "This conversation is no longer stored. The next task starts a new one.";
 }
 
 function askForToken(notice) {
-  $("#notice").textContent = notice;
+  notify(notice);
   $("#lock").hidden = false;
   $("#lock").classList.remove("accepted");
   $("#token").focus();
@@ -284,17 +366,19 @@ function follow() {
 
 function setRunning(controller) {
   running = controller;
-  $("#send").hidden = $("#new").disabled = Boolean(running);
+  $("#send").hidden = $("#new").disabled = $("#list").disabled = Boolean(running);
   $("#stop").hidden = !running;
+  $("#input").focus();
 }
 
 $("form").addEventListener("submit", (submit) => {
   submit.preventDefault();
   const input = $("#input").value;
+  if (document.activeElement === $("#token") && session && !input) return open();
   if (running || !input.trim()) return $("#input").focus();
   if (!$("#lock").hidden && !$("#token").value) return askForToken("This server needs its token.");
   $("#input").value = "";
-  run("api/agent", { input, session }, input);
+  run("api/agent", { input, session, existing: true }, input);
 });
 
 $("#input").addEventListener("keydown", (key) => {
@@ -304,14 +388,20 @@ $("#input").addEventListener("keydown", (key) => {
   $("form").requestSubmit();
 });
 
-// Hanging up is what halts the run.
-$("#stop").addEventListener("click", () => running?.abort());
+// Hanging up is what halts the run. Stop appears where Run was, so a double click must not count.
+$("#stop").addEventListener("click", (click) => click.detail < 2 && running?.abort());
+addEventListener("keydown", (key) => key.key === "Escape" && !key.isComposing && running?.abort());
 
 $("#new").addEventListener("click", () => {
-  session = null;
-  $("main").replaceChildren($("#welcome"));
-  $("#about").textContent = $("#notice").textContent = "";
-  $("#input").focus();
+  history.pushState(null, "", location.pathname);
+  open();
 });
+$("#conversations").addEventListener("beforetoggle", (toggle) => toggle.newState === "open" && listConversations());
+$("#conversations").addEventListener("click", () => $("#conversations").hidePopover());
+addEventListener("hashchange", open);
 
-if (document.body.dataset.needsToken === "true") askForToken("");
+if (document.body.dataset.needsToken === "true") {
+  $("#token").value = sessionStorage.token ?? "";
+  askForToken("");
+}
+if ($("#lock").hidden || $("#token").value) open();

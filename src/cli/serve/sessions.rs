@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Path, State};
+use axum::extract::{Path, RawQuery, State};
 use axum::http::StatusCode;
 use axum::response::Response;
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use tokio::task::spawn_blocking;
 use super::jobs::{Jobs, session_name};
 use super::log::crashed;
 use super::response::{self, HttpError};
-use crate::event::Event;
+use crate::event::{Decision, Event};
 use crate::failure::Failure;
 use crate::home::Home;
 use crate::output::json::{Line, Report, rounded_cost};
@@ -40,12 +40,14 @@ pub(super) async fn list(State(jobs): State<Arc<Jobs>>) -> Result<Response, Http
 pub(super) async fn show(
     State(jobs): State<Arc<Jobs>>,
     Path(name): Path<String>,
+    RawQuery(query): RawQuery,
 ) -> Result<Response, HttpError> {
+    let html = query.is_some_and(|query| query == "html");
     let place = find(&jobs.home, &name)?;
     read_aside(move || {
         let entries = Record::read(&place.path)?.entries.into_iter();
         let events = entries.flat_map(|entry| as_streamed(entry.event));
-        let events = Vec::from_iter(events.filter_map(|event| public(&event, &name)));
+        let events = Vec::from_iter(events.filter_map(|event| public(&event, &name, html)));
         Ok(json!({"session": name, "events": events}))
     })
     .await
@@ -92,13 +94,18 @@ fn as_streamed(event: Event) -> Vec<Event> {
 }
 
 /// The form that `/api/agent` streams. The log's own has the operator's options in it.
-fn public(event: &Event, name: &str) -> Option<Value> {
+fn public(event: &Event, name: &str, html: bool) -> Option<Value> {
     let mut line = match event {
-        Event::End(outcome) => json!(Report::new(outcome, Some(name))),
+        Event::End(outcome) => json!(Report::new(outcome, Some(name)).with_html(html)),
         _ => json!(Line::of(event, Some(name))?),
     };
-    if let Event::Start { task, .. } = event {
-        line["input"] = json!(task);
+    match event {
+        Event::Start { task, .. } => line["input"] = json!(task),
+        Event::Resume {
+            decision: Some(decision),
+            ..
+        } => line["approved"] = json!(*decision == Decision::Approve),
+        _ => {}
     }
     Some(line)
 }

@@ -1,6 +1,7 @@
 //! A session as one self-contained page. It has no script, and loads nothing.
 
 mod figures;
+pub(crate) mod markdown;
 mod outline;
 mod row;
 
@@ -51,7 +52,7 @@ pub(crate) fn trace(record: &Record) -> String {
 
 /// Summed over the steps, so that a task which never ended counts too.
 fn totals(tasks: &[TaskTrace<'_>]) -> String {
-    let (mut replies, mut calls) = (Vec::new(), Vec::new());
+    let (mut replies, mut unanswered, mut calls) = (Vec::new(), Vec::new(), Vec::new());
     let (mut usage, mut cost) = (Usage::default(), Some(0.0));
     let mut add = |more: Usage| {
         usage += more;
@@ -65,6 +66,7 @@ fn totals(tasks: &[TaskTrace<'_>]) -> String {
                 add(reply.usage.unwrap_or_default());
                 replies.push(step);
             }
+            Kind::NoReply => unanswered.push(step),
             Kind::Compaction(compaction) => add(compaction.usage),
             Kind::Call { .. } => calls.push(step),
             Kind::Check { .. } | Kind::Retry { .. } | Kind::Warning(_) => {}
@@ -81,7 +83,12 @@ fn totals(tasks: &[TaskTrace<'_>]) -> String {
     let (steps, called) = (counted(replies.len(), "step"), counted(calls.len(), "call"));
     let tiles = [
         time("", "Time", counted(tasks, "task"), whole),
-        time("model", "Model", steps, busy(replies)),
+        time(
+            "model",
+            "Model",
+            steps,
+            busy([replies, unanswered].concat()),
+        ),
         time("tool", "Tools", called, busy(calls)),
         tile("", "Tokens in", tokens(usage.input_tokens, usage)),
         tile("", "Cached in", grouped(usage.cached_tokens)),
@@ -139,7 +146,9 @@ fn ending(task: &TaskTrace<'_>) -> String {
         [] => block("problem", problem),
         calls => pending(calls),
     };
-    block("answer", outcome.answer.as_deref()) + &rest + &status(outcome.status(), &word, &facts)
+    let answer = outcome.answer.as_deref().map(markdown::render);
+    let answer = answer.map(|html| format!(r#"<div class="answer">{html}</div>"#));
+    answer.unwrap_or_default() + &rest + &status(outcome.status(), &word, &facts)
 }
 
 fn pending(calls: &[ToolCall]) -> String {
@@ -197,7 +206,13 @@ fn steps(task: &TaskTrace<'_>, scale: &Scale) -> String {
     for step in &task.steps {
         let row = Row::of(step);
         let (time, bar) = (duration(step.seconds), scale.bar(step, &row));
-        let timing = format!(r#"<span class="time">{time}</span><span class="track">{bar}</span>"#);
+        let class = if scale.slowest == Some((step.began, step.seconds)) {
+            "time slowest"
+        } else {
+            "time"
+        };
+        let timing =
+            format!(r#"<span class="{class}">{time}</span><span class="track">{bar}</span>"#);
         html += &details(&row, &timing);
         if let Kind::Call {
             delegate: Some((profile, task)),
@@ -229,13 +244,24 @@ fn details(row: &Row, timing: &str) -> String {
 struct Scale {
     began: Timestamp,
     seconds: f64,
+    /// The start and the length of the slowest step, if there are several.
+    slowest: Option<(Timestamp, f64)>,
 }
 
 impl Scale {
     fn of(task: &TaskTrace<'_>) -> Self {
         let began = task.began;
         let seconds = task.ended.duration_since(began).as_secs_f64().max(0.001);
-        Self { began, seconds }
+        let work = task.work();
+        let slowest = work.iter().max_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        let slowest = slowest
+            .filter(|_| work.len() > 1)
+            .map(|it| (it.began, it.seconds));
+        Self {
+            began,
+            seconds,
+            slowest,
+        }
     }
 
     fn bar(&self, step: &Step<'_>, row: &Row) -> String {

@@ -41,6 +41,8 @@ pub(super) enum Kind<'a> {
         reply: &'a Reply,
         correction: Option<&'a str>,
     },
+    /// A request that failed or was stopped.
+    NoReply,
     Call {
         call: &'a ToolCall,
         result: Option<&'a ToolResult>,
@@ -87,6 +89,13 @@ pub(super) fn outline(entries: &[Entry]) -> Vec<TaskTrace<'_>> {
 
 impl<'a> TaskTrace<'a> {
     fn apply(&mut self, at: Timestamp, event: &'a Event) {
+        match event {
+            Event::Retry { .. } => self.stop(at),
+            Event::End(outcome) if outcome.failure.is_some() && outcome.pending.is_empty() => {
+                self.stop(at)
+            }
+            _ => {}
+        }
         self.ended = at;
         match event {
             Event::Start {
@@ -165,6 +174,44 @@ impl<'a> TaskTrace<'a> {
             }
             Event::End(outcome) => self.outcome = Some(outcome),
             _ => {}
+        }
+    }
+
+    /// Gives the time until `at` to what was going on, since that has left no event of its own.
+    fn stop(&mut self, at: Timestamp) {
+        /// Less than this is only the time that it takes to end a run.
+        const LEAST_SECONDS: f64 = 0.1;
+        let since_last = at.duration_since(self.ended).as_secs_f64();
+        let seconds = self.since_retry(at).unwrap_or(since_last);
+        if let Some(step) = self
+            .calls
+            .values()
+            .min()
+            .and_then(|at| self.steps.get_mut(*at))
+        {
+            match &mut step.kind {
+                Kind::Call {
+                    delegate: Some((_, task)),
+                    ..
+                } if task.outcome.is_none() => task.stop(at),
+                _ => step.began = self.ended,
+            }
+            step.seconds = at.duration_since(step.began).as_secs_f64();
+        } else if seconds >= LEAST_SECONDS {
+            let kind = match self.steps.last().map(|step| &step.kind) {
+                Some(
+                    Kind::Reply {
+                        correction: None, ..
+                    }
+                    | Kind::Check { passed: true, .. },
+                ) => Kind::Check {
+                    name: "(stopped)",
+                    passed: false,
+                    output: "",
+                },
+                _ => Kind::NoReply,
+            };
+            self.push(before(at, seconds), seconds, kind);
         }
     }
 

@@ -44,6 +44,12 @@ impl Row {
                     images: Vec::new(),
                 }
             }
+            Kind::NoReply => Self {
+                class: "model failed",
+                name: "Model".to_owned(),
+                verdict: "no reply",
+                ..Self::default()
+            },
             Kind::Call { call, result, .. } => Self::call(call, result),
             Kind::Check {
                 name,

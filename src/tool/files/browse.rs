@@ -1,23 +1,17 @@
-//! Listing and searching folders, as `.gitignore` shows them.
+//! Listing folders as `.gitignore` shows them, and finding what a wrong path may have meant.
 
 use std::collections::VecDeque;
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, ensure};
-use ignore::{DirEntry, WalkBuilder};
-use regex::Regex;
+use ignore::DirEntry;
 
 use super::call::Call;
-use crate::encoding::decode;
-use crate::text::{brief, counted, fits, head, nearest};
-use crate::undo::disk;
+use crate::text::{brief, counted, nearest};
 
 const MAX_LISTED: usize = 50_000;
 /// A listing goes into subfolders for as long as it stays this short.
 const OVERVIEW: usize = 200;
-const MAX_MATCHES: usize = 10_000;
-const MAX_LINE_CHARS: usize = 300;
 
 pub(super) fn list(call: &Call) -> anyhow::Result<String> {
     let start = existing(call)?;
@@ -61,55 +55,13 @@ pub(super) fn list(call: &Call) -> anyhow::Result<String> {
     Ok(lines.join("\n"))
 }
 
-pub(super) fn search(call: &Call) -> anyhow::Result<String> {
-    let start = existing(call)?;
-    let (pattern, remark) = compile(call.text("pattern"))?;
-    let (mut lines, mut skipped) = (Vec::new(), Vec::new());
-    // Links are not followed: what they lead to is either searched anyway or out of bounds.
-    let is_file = |entry: &DirEntry| entry.file_type().is_some_and(|kind| kind.is_file());
-    for file in walk(call, &start, None).filter(is_file) {
-        let name = call.folder.relative(file.path());
-        let text =
-            match disk::read(file.path()).and_then(|bytes| decode(&bytes.unwrap_or_default())) {
-                Ok(text) => text,
-                Err(why) if file.depth() == 0 => {
-                    return Err(why.context(format!("cannot search {name}")));
-                }
-                Err(_) => {
-                    skipped.push(name);
-                    continue;
-                }
-            };
-        let matches = text.lines().zip(1..).filter_map(|(line, number)| {
-            let at = pattern.find(line)?.start();
-            Some(format!("{name}:{number}: {}", excerpt(line, at)))
-        });
-        lines.extend(matches.take(MAX_MATCHES + 1 - lines.len()));
-        if lines.len() > MAX_MATCHES {
-            lines.pop();
-            lines.push(format!(
-                "[Only the first {MAX_MATCHES} matches are shown. Narrow the pattern or the path.]"
-            ));
-            break;
-        }
-    }
-    if lines.is_empty() {
-        lines.push("No matches.".into());
-    }
-    if let Some(example) = skipped.first() {
-        let files = counted(skipped.len(), "file");
-        lines.push(format!(
-            "[Not searched: {files} too large, unreadable or not UTF-8 text, such as {example}.]"
-        ));
-    }
-    lines.extend(remark.map(str::to_owned));
-    Ok(lines.join("\n"))
-}
-
 /// Says that the call's path does not exist, and what may have been meant.
 pub(super) fn missing(call: &Call) -> anyhow::Error {
     const NAMES_SHOWN: usize = 8;
     let name = call.text("path");
+    if name == crate::prompt::STDIN_PATH {
+        return anyhow!("{name} is not at hand: it lasts only for the run that was given it");
+    }
     let first = name.split('/').next().unwrap_or_default();
     let domains = [".com", ".org", ".net", ".io", ".cn", ".gov", ".edu"];
     if first.starts_with("www.") || domains.iter().any(|it| first.ends_with(it)) {
@@ -155,7 +107,7 @@ pub(super) fn similar(call: &Call) -> Option<String> {
     Some(format!(" Did you mean {}?", call.folder.relative(path)))
 }
 
-fn existing(call: &Call) -> anyhow::Result<PathBuf> {
+pub(super) fn existing(call: &Call) -> anyhow::Result<PathBuf> {
     let path = call.folder.readable(call.text("path"))?;
     ensure!(path.exists(), missing(call));
     if path.is_dir() {
@@ -166,27 +118,14 @@ fn existing(call: &Call) -> anyhow::Result<PathBuf> {
     Ok(path)
 }
 
-/// `start` and what is under it, by name.
-fn walk<'a>(
+/// It stops when the call is abandoned.
+pub(super) fn walk<'a>(
     call: &'a Call,
     start: &Path,
     depth: Option<usize>,
 ) -> impl Iterator<Item = DirEntry> + use<'a> {
-    let folder = call.folder.clone();
-    // Inside a repository, `require_git` keeps a `.gitignore` above its root from applying.
-    // Outside one, it would turn off every `.gitignore`.
-    let root = folder.root();
-    let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
-    WalkBuilder::new(start)
-        .hidden(false)
-        .git_global(false)
-        .require_git(in_repository)
-        .max_depth(depth)
-        .sort_by_file_name(OsStr::cmp)
-        .filter_entry(move |entry| entry.file_name() != ".git" && !folder.is_private(entry.path()))
-        .build()
-        .take_while(|_| !call.caller.is_closed())
-        .flatten()
+    let entries = call.folder.walk(start, depth);
+    entries.take_while(|_| !call.caller.is_closed())
 }
 
 fn shown(call: &Call, entry: &DirEntry) -> String {
@@ -195,32 +134,4 @@ fn shown(call: &Call, entry: &DirEntry) -> String {
 
 fn is_dir(entry: &DirEntry) -> bool {
     entry.file_type().is_some_and(|kind| kind.is_dir())
-}
-
-/// The pattern, and a remark if it had to be taken as plain text, as `main(` must.
-fn compile(pattern: &str) -> anyhow::Result<(Regex, Option<&'static str>)> {
-    ensure!(
-        !pattern.is_empty(),
-        "pattern is empty; to see the files, call list_files"
-    );
-    ensure!(
-        pattern.len() <= 10_000,
-        "pattern is longer than 10,000 bytes"
-    );
-    if let Ok(regex) = Regex::new(pattern) {
-        return Ok((regex, None));
-    }
-    let remark = "[The pattern is not a valid regex, so it was searched for as plain text.]";
-    Ok((Regex::new(&regex::escape(pattern))?, Some(remark)))
-}
-
-/// The part of a line around byte `at`; a minified file is one huge line.
-fn excerpt(line: &str, at: usize) -> String {
-    if fits(line, MAX_LINE_CHARS) {
-        return line.to_owned();
-    }
-    let from = line.floor_char_boundary(at.saturating_sub(100));
-    let part = head(&line[from..], MAX_LINE_CHARS);
-    let mark = |cut| if cut { "…" } else { "" };
-    [mark(from > 0), part, mark(from + part.len() < line.len())].concat()
 }

@@ -3,31 +3,35 @@
 mod browse;
 mod call;
 mod edit;
+mod read;
+mod search;
 mod write;
 
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::sync::Arc;
 
-use anyhow::{Context as _, ensure};
+use anyhow::ensure;
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
 
 use self::call::Call;
-use super::page::page;
-use super::{Context, Tool, ToolSpec, picture};
-use crate::encoding;
-use crate::image::Image;
+pub(super) use self::write::{destination, save};
+use super::{Context, Tool, ToolSpec};
 use crate::permission::Effect::{ReadOnly, Undoable};
 use crate::permission::paths::Folder;
-use crate::text::{brief, fits};
-use crate::undo::disk;
+use crate::text::brief;
 
 pub(crate) fn tools(folder: Arc<Folder>) -> Vec<Arc<dyn Tool>> {
     let text = || json!({"type": "string"});
-    let read_file = ToolSpec::new("read_file", "Read a text file or an image.", ReadOnly)
-        .required("path", text())
-        .optional("start", json!({"type": "integer", "minimum": 0}));
+    let count = || json!({"type": "integer", "minimum": 0});
+    let read_file = ToolSpec::new(
+        "read_file",
+        "Read a text file, a document or an image.",
+        ReadOnly,
+    )
+    .required("path", text())
+    .optional("start", count())
+    .optional("line", count())
+    .optional("lines", count());
     let about = "Save text to a file, replacing it. Use a relative path.";
     let write_file = ToolSpec::new("write_file", about, Undoable)
         .required("path", text())
@@ -43,16 +47,18 @@ pub(crate) fn tools(folder: Arc<Folder>) -> Vec<Arc<dyn Tool>> {
     let about = "Find lines in files that match a regex.";
     let search_files = ToolSpec::new("search_files", about, ReadOnly)
         .required("pattern", text())
-        .optional("path", text());
+        .optional("path", text())
+        .optional("glob", text())
+        .optional("context", count());
     let tool = |spec, run| -> Arc<dyn Tool> {
         let folder = folder.clone();
         Arc::new(FileTool { spec, folder, run })
     };
     vec![
-        tool(read_file, read as Run),
+        tool(read_file, read::read as Run),
         tool(edit_file, write::edit),
         tool(list_files, browse::list),
-        tool(search_files, browse::search),
+        tool(search_files, search::search),
         tool(write_file, write::write),
     ]
 }
@@ -78,73 +84,14 @@ impl Tool for FileTool {
             _ => "Give a file name, such as \"page.md\"",
         };
         ensure!(
-            !path.starts_with("http://") && !path.starts_with("https://"),
+            !path.starts_with("http://") && !path.starts_with("https://")
+                || self.spec.effect == ReadOnly && context.task.set_aside.contains_key(path),
             "{} is a URL, not a file. {next}",
             brief(path, 100)
         );
-        let (working, finished) = mpsc::channel::<()>();
-        let _write = (self.spec.effect == Undoable).then(|| AwaitOnDrop(finished));
-        // This is dropped first, so a write that has not begun is given up and not waited for.
-        let (caller, _waiting) = oneshot::channel();
-        let call = Call {
-            folder: self.folder.clone(),
-            arguments,
-            context: context.clone(),
-            caller,
-        };
-        let run = self.run;
-        let work = move || {
-            let _working = working;
-            run(&call)
-        };
-        tokio::task::spawn_blocking(work).await?
+        let call = (self.folder.clone(), arguments, context.clone());
+        Call::run(call, self.spec.effect == Undoable, self.run).await
     }
-}
-
-/// Makes a call that a signal or a timeout ends wait for its thread. If the process exited in the
-/// middle of a write, the temporary file would stay in the user's folder.
-struct AwaitOnDrop(mpsc::Receiver<()>);
-
-impl Drop for AwaitOnDrop {
-    fn drop(&mut self) {
-        _ = self.0.recv_timeout(Duration::from_secs(10));
-    }
-}
-
-fn read(call: &Call) -> anyhow::Result<String> {
-    let name = call.text("path");
-    let path = call.folder.readable(name)?;
-    if path.is_dir() {
-        let listing = browse::list(call)?;
-        return Ok(format!("This is a folder, not a file. In it:\n{listing}"));
-    }
-    let unreadable = || format!("cannot read {name}");
-    let bytes = disk::read(&path).with_context(unreadable)?;
-    let bytes = bytes.ok_or_else(|| browse::missing(call))?;
-    // Text comes first, since one that begins with "GIF8" would pass for an image.
-    let text = encoding::decode(&bytes);
-    if text.is_err()
-        && let Some(image) = Image::new(name, &bytes)
-    {
-        return Ok(picture::attach(image, &call.context));
-    }
-    let text = encoding::to_lf(&text.with_context(unreadable)?);
-    let limit = call.context.page_chars;
-    let start = match fits(&text, limit) {
-        true => 0,
-        false => call.arguments["start"].as_f64().unwrap_or_default() as usize,
-    };
-    let part = page(&text, start, limit, "call read_file again")?;
-    let end = match part.rsplit_once("\n[Characters ") {
-        Some((shown, _)) if !text.ends_with(&part) => start + shown.chars().count(),
-        _ => usize::MAX,
-    };
-    call.context.journal.reads.saw(&path, &bytes, start..end);
-    Ok(if text.is_empty() {
-        format!("{name} is empty.")
-    } else {
-        part
-    })
 }
 
 #[cfg(test)]
@@ -163,6 +110,6 @@ mod tests {
         let specs = tools.iter().map(|tool| tool.spec());
         let sent = specs.map(|spec| json!({"type": "function", "function": spec}));
         let bytes = Value::from_iter(sent).to_string().len();
-        assert!(bytes < 1800, "{bytes}");
+        assert!(bytes < 2000, "{bytes}");
     }
 }

@@ -1,19 +1,30 @@
-//! `write_file` and `edit_file`.
+//! `write_file`, `edit_file`, and the writing half of a `fetch` that saves.
 
-use std::fs;
-use std::path::Path;
-use std::sync::Mutex;
+use std::fs::{self, File};
+use std::io::{Cursor, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{anyhow, bail, ensure};
+use serde_json::json;
+use similar::TextDiff;
 
 use super::browse;
 use super::call::Call;
 use super::edit::replace;
+use crate::document::{Kind, SNIFF_BYTES, is_notebook};
 use crate::encoding::{decode, encode_like, line_ending, to_lf};
 use crate::failure::Failure;
+use crate::home::digest;
 use crate::lock::lock;
-use crate::text::counted;
+use crate::permission::paths::Folder;
+use crate::text::{counted, head};
+use crate::tool::Context;
 use crate::undo::disk;
+
+const DIFF_CHARS: usize = 20_000;
+const DIFFED_BYTES: usize = 2 << 20;
 
 /// A file's next content.
 struct Draft {
@@ -35,6 +46,7 @@ pub(super) fn write(call: &Call) -> anyhow::Result<String> {
         report += " content was empty. If that is a mistake, call write_file with the text.";
     }
     change(call, |path, before| {
+        refuse_text_as_document(path, before, content.as_bytes())?;
         let bytes = match before.map(|bytes| (bytes, decode(bytes))) {
             None => content.into(),
             Some((_, Err(why))) if append => return Err(why),
@@ -64,7 +76,8 @@ pub(super) fn write(call: &Call) -> anyhow::Result<String> {
 }
 
 pub(super) fn edit(call: &Call) -> anyhow::Result<String> {
-    change(call, |_, before| {
+    change(call, |path, before| {
+        before.map_or(Ok(()), |_| refuse_text_as_document(path, before, b""))?;
         let Some(before) = before else {
             let similar = browse::similar(call).unwrap_or_default();
             bail!("it does not exist. To make it, call write_file with path and content.{similar}");
@@ -83,37 +96,134 @@ pub(super) fn edit(call: &Call) -> anyhow::Result<String> {
     })
 }
 
+/// Writes a download, which may be larger than memory.
+pub(crate) async fn save(
+    folder: Arc<Folder>,
+    name: &str,
+    download: File,
+    context: &Context,
+) -> anyhow::Result<()> {
+    let start = |mut file: &File| {
+        let mut start = Vec::new();
+        file.rewind()?;
+        file.take(SNIFF_BYTES as u64)
+            .read_to_end(&mut start)
+            .map(|_| start)
+    };
+    let write = move |call: &Call| {
+        locked(call, |path| {
+            let (old, new) = (
+                disk::open(path)?.as_ref().map(start).transpose()?,
+                start(&download)?,
+            );
+            if Kind::of(&new).is_none() && !new.contains(&0) {
+                refuse_text_as_document(path, old.as_deref(), &new)?;
+            }
+            let before = disk::digest(path)?;
+            call.context
+                .journal
+                .write(&call.folder, path, before.as_deref(), &download)?;
+            call.context.journal.reads.forget(path);
+            Ok(())
+        })
+    };
+    Call::run(
+        (folder, json!({"path": name}), context.clone()),
+        true,
+        write,
+    )
+    .await
+}
+
+/// Where a write of `name` would go, if it may.
+pub(crate) fn destination(folder: &Folder, name: &str) -> anyhow::Result<PathBuf> {
+    ensure!(
+        !name.trim().is_empty() && !name.ends_with('/') && !name.contains("://"),
+        "path must name a file, such as \"notes.md\"; its folders are made as needed"
+    );
+    folder.writable(name)
+}
+
+/// Text would destroy a document, and under a document's name it makes a file that nothing opens.
+fn refuse_text_as_document(path: &Path, before: Option<&[u8]>, text: &[u8]) -> anyhow::Result<()> {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let is_named_so = ["docx", "xlsx", "pptx", "pdf"]
+        .iter()
+        .any(|it| extension == *it);
+    ensure!(
+        before.map_or(!is_named_so || Kind::of(text).is_some(), |old| Kind::of(
+            old
+        )
+        .is_none()),
+        "it is a document or an image, and text cannot be written as one. \
+         Save the text under another name, such as a .md or .csv"
+    );
+    Ok(())
+}
+
 /// Gives a file the content that `make` derives from its present one, and returns its report.
 fn change(
     call: &Call,
     make: impl FnOnce(&Path, Option<&[u8]>) -> anyhow::Result<Draft>,
 ) -> anyhow::Result<String> {
+    let (before, draft) = locked(call, |path| {
+        let before = disk::read(path)?;
+        let draft = make(path, before.as_deref())?;
+        disk::check_size(draft.bytes.len() as u64, "would be")?;
+        ensure!(
+            !before.as_deref().is_some_and(is_notebook) || is_notebook(&draft.bytes),
+            "it is a notebook, and would no longer be valid JSON of one. \
+             search_files shows its lines as they are in the file"
+        );
+        let (journal, old) = (&call.context.journal, before.as_deref().map(digest));
+        journal.write(
+            &call.folder,
+            path,
+            old.as_deref(),
+            Cursor::new(&draft.bytes),
+        )?;
+        match &before {
+            Some(before) if !draft.whole => journal.reads.edited(path, before, &draft.bytes),
+            _ => journal.reads.saw(path, &draft.bytes, 0..usize::MAX),
+        }
+        Ok((before, draft))
+    })?;
+    if let Some(diff) = before.and_then(|before| diff(&before, &draft.bytes)) {
+        call.context.diff(diff);
+    }
+    Ok(draft.report)
+}
+
+fn diff(before: &[u8], after: &[u8]) -> Option<String> {
+    let text = |bytes: &[u8]| (bytes.len() < DIFFED_BYTES).then(|| decode(bytes).ok())?;
+    let (before, after) = (text(before)?, text(after)?);
+    let mut settings = TextDiff::configure();
+    let lines = settings
+        .timeout(Duration::from_millis(200))
+        .diff_lines(&before, &after);
+    let diff = lines
+        .unified_diff()
+        .context_radius(2)
+        .missing_newline_hint(false)
+        .to_string();
+    Some(head(&diff, DIFF_CHARS).to_owned())
+}
+
+/// Runs `write` on the call's path, while no other task or process of ours can write there.
+fn locked<T>(call: &Call, write: impl FnOnce(&Path) -> anyhow::Result<T>) -> anyhow::Result<T> {
     static WRITING: Mutex<()> = Mutex::new(());
     let name = call.text("path");
-    ensure!(
-        !name.trim().is_empty() && !name.ends_with('/'),
-        "path must name a file, such as \"notes.md\"; its folders are made as needed"
-    );
-    let path = call.folder.writable(name)?;
+    let path = destination(&call.folder, name)?;
     let abandoned = || call.caller.is_closed();
-    // Tasks and processes that edit one file at once must each see the other's edit.
     let _tasks = lock(&WRITING);
-    let _processes = disk::lock_folders(call.folder.root(), &path, abandoned);
+    let holder = call.folder.holder(&path).unwrap_or(&path);
+    let _processes = disk::lock_folders(holder, &path, abandoned);
     let attempt = || {
         ensure!(!abandoned(), "the call was abandoned");
-        let before = disk::read(&path)?;
         // Renaming over a read-only file would succeed.
         let read_only = fs::metadata(&path).is_ok_and(|file| file.permissions().readonly());
         ensure!(!read_only, "it is read-only");
-        let draft = make(&path, before.as_deref())?;
-        disk::check_size(draft.bytes.len() as u64, "would be")?;
-        let journal = &call.context.journal;
-        journal.write(&call.folder, &path, before.as_deref(), &draft.bytes)?;
-        match before {
-            Some(before) if !draft.whole => journal.reads.edited(&path, &before, &draft.bytes),
-            _ => journal.reads.saw(&path, &draft.bytes, 0..usize::MAX),
-        }
-        Ok(draft.report)
+        write(&path)
     };
     attempt().map_err(|why: anyhow::Error| {
         // The model cannot mend our storage, and might well answer as if the file were written.

@@ -1,162 +1,81 @@
-//! What a downloaded body really is, whatever its label, and its text.
+//! A downloaded body as text or an image, with the links that a crawl may follow.
 
-use std::sync::{LazyLock, Once};
-use std::time::{Duration, Instant};
-use std::{panic, thread};
-
-use anyhow::{Context, bail};
-use encoding_rs::Encoding;
-use regex::bytes::Regex;
+use anyhow::Context;
 use url::Url;
 
-use super::escapes::unescape;
-use super::html::{self, Format};
-use super::pdf;
-use crate::encoding;
+use super::body::Body;
+use crate::document::child::{self, Conversion};
+use crate::document::escapes::unescape;
+use crate::document::html::{self, Format};
+use crate::document::{self, Content, SNIFF_BYTES};
 use crate::text::{brief, head};
 
-/// How much of a body shows its kind.
-pub(super) const SNIFF_BYTES: usize = 1024;
-
-/// After this long a converter stops, and gives what it has.
-const CONVERSION_TIME: Duration = Duration::from_secs(10);
-
-const CONVERTER: &str = "page converter";
-
-pub(super) struct Body {
-    /// Where the redirects ended.
-    pub url: Url,
-    /// In lower case.
-    pub content_type: String,
-    pub bytes: Vec<u8>,
-    /// Why `bytes` is only the beginning.
-    pub cut: Option<String>,
+pub(super) struct Page {
+    pub content: Content,
+    pub links: Vec<Url>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Text,
-    Pdf,
-    Image,
-    Binary,
-}
-
-impl Body {
-    pub fn media_type(&self) -> &str {
-        match self.content_type.split(';').next().map(str::trim) {
-            None | Some("") => "application/octet-stream",
-            Some(media_type) => media_type,
-        }
+/// `selector` picks the links that are wanted, if any are.
+pub(super) async fn convert(
+    body: Body,
+    format: Format,
+    selector: Option<&'static str>,
+) -> anyhow::Result<Page> {
+    let name = brief(body.url.as_str(), 200);
+    let document = match body.kind() {
+        Some(kind) => document::read_as(kind, &name, &body.bytes).await.map(Some),
+        None if format == Format::Raw => Ok(None),
+        None => document::read(&name, &body.bytes).await,
+    };
+    let unreadable = || format!("cannot read {name}");
+    if let Some(content) = document.with_context(unreadable)? {
+        let links = Vec::new();
+        return Ok(Page { content, links });
     }
-
-    pub fn kind(&self) -> Kind {
-        let start = self.bytes.get(..SNIFF_BYTES).unwrap_or(&self.bytes);
-        let (text, ..) = self.encoding().decode(start);
-        // Compressed data is about one tenth control characters; a page may have a stray one.
-        let is_control = |c: &char| matches!(c, '\0'..='\x08' | '\x0e'..='\x1a' | '\x1c'..='\x1f');
-        let controls = text.chars().filter(is_control).count();
-        if text.trim_start().starts_with("%PDF-")
-            || (self.media_type() == "application/pdf" && text.contains("%PDF-"))
-        {
-            Kind::Pdf
-        } else if imagesize::image_type(start).is_ok() && start.contains(&0) {
-            // Every image has a zero in its header, unlike a text that begins with "GIF8".
-            Kind::Image
-        } else if controls > 1 + start.len() / 50 {
-            Kind::Binary
-        } else {
-            Kind::Text
-        }
+    let (source, media_type) = (body.decode(), body.media_type());
+    let is_html = is_html(&media_type, &source);
+    let mut article = None;
+    if is_html && format == Format::Readable {
+        let conversion = Conversion::Article(body.url.to_string());
+        article = child::convert(conversion, source.as_bytes()).await.ok();
     }
-
-    /// The header's charset, or else the page's own. In decoding, a byte order mark beats both.
-    fn encoding(&self) -> &'static Encoding {
-        let (_, label) = self.content_type.split_once("charset=").unwrap_or_default();
-        let label = label.trim_start_matches(['"', '\'']);
-        let label = label.split(['"', '\'', ';', ',']).next();
-        Encoding::for_label(label.unwrap_or_default().as_bytes())
-            .or_else(|| declared_encoding(&self.bytes))
-            .unwrap_or_else(|| encoding::detect(&self.bytes))
-    }
-
-    fn convert(&self, format: Format, deadline: Instant) -> anyhow::Result<String> {
-        if self.kind() == Kind::Pdf {
-            return pdf::to_text(&self.bytes, deadline);
-        }
-        let (source, ..) = self.encoding().decode(&self.bytes);
-        let media_type = self.media_type();
+    let Body { url, cut, .. } = body;
+    // Our own HTML converter has limits of its own, so it needs no process.
+    let work = move || {
+        let is_parsed = is_html && (format != Format::Raw || selector.is_some());
+        let page = is_parsed.then(|| html::Page::new(&source, &url));
+        let links = page.as_ref().zip(selector).map(|(page, it)| page.links(it));
         let may_have_escapes = ["json", "javascript", "html"].map(|it| media_type.contains(it));
-        let text = match format {
-            Format::Raw => source.into_owned(),
-            _ if is_html(media_type, &source) => {
-                match html::convert(&source, &self.url, format, deadline) {
-                    text if format == Format::Text || text.is_empty() => text,
-                    // This shows where redirects led, and helps a small model to tell the page from its task.
-                    text => format!("Source: {}\n{text}", brief(self.url.as_str(), 300)),
-                }
-            }
-            _ if may_have_escapes.contains(&true) => unescape(&source).into_owned(),
-            _ => source.into_owned(),
+        let text = match page {
+            _ if format == Format::Raw => source,
+            Some(page) => match page.text(format, article.as_deref()) {
+                text if format == Format::Text || text.is_empty() => text,
+                text => with_source(&url, &text),
+            },
+            None if may_have_escapes.contains(&true) => unescape(&source).into_owned(),
+            None => source,
         };
-        Ok(match &self.cut {
+        let content = Content::Text(match cut {
             Some(why) => format!("[This is only the beginning: {why}.]\n{text}"),
-            None if text.trim().is_empty() => "[The page is empty.]".to_owned(),
             None => text,
-        })
+        });
+        let links = links.unwrap_or_default();
+        Page { content, links }
+    };
+    child::on_thread(work).await.with_context(unreadable)
+}
+
+/// This shows where redirects led, and helps a small model to tell the page from its task.
+pub(super) fn with_source(url: &Url, text: &str) -> String {
+    let line = format!("Source: {}\n", brief(url.as_str(), 300));
+    match text.starts_with(&line) {
+        true => text.to_owned(),
+        false => line + text,
     }
-}
-
-/// The charset in a `<meta>` or an XML declaration.
-fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
-    static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(
-            r#"(?i-u)(?:<meta\s[^<>]*charset|^\s*<\?xml\s[^<>]*encoding)\s*=\s*["']?\s*([\w-]+)"#,
-        )
-        .expect("the pattern is valid")
-    });
-    // The standard looks at the first kilobyte, but browsers also heed a `<meta>` after long scripts.
-    // Valid UTF-8, even if cut inside a character, more likely quotes a late one than means it.
-    let is_utf8 = !str::from_utf8(bytes).is_err_and(|error| error.error_len().is_some());
-    let start = bytes.get(..SNIFF_BYTES).filter(|_| is_utf8);
-    DECLARATION
-        .captures_iter(start.unwrap_or(bytes))
-        .find_map(|found| Encoding::for_label(&found[1]))
-        .map(Encoding::output_encoding)
-}
-
-/// Converts on a thread of its own. A library call that hangs cannot be stopped, and as a
-/// blocking task of the runtime it would keep the program from exiting.
-pub(super) async fn to_text(body: Body, format: Format) -> anyhow::Result<String> {
-    let (sender, receiver) = tokio::sync::oneshot::channel();
-    let deadline = Instant::now() + CONVERSION_TIME;
-    silence_converter_panics();
-    thread::Builder::new()
-        .name(CONVERTER.to_owned())
-        .stack_size(32 << 20)
-        .spawn(move || sender.send(body.convert(format, deadline)))
-        .context("cannot start converting the page")?;
-    match tokio::time::timeout(CONVERSION_TIME * 2, receiver).await {
-        Ok(Ok(text)) => text,
-        Ok(Err(_panicked)) => bail!("this document is damaged. Try another source"),
-        Err(_) => bail!("this document takes too long to convert. Try another format or source"),
-    }
-}
-
-/// The PDF library panics at what it does not support, with words from the file in its message.
-fn silence_converter_panics() {
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if thread::current().name() != Some(CONVERTER) {
-                report(panic);
-            }
-        }));
-    });
 }
 
 /// Servers label scripts, JSON and feeds as HTML, and parsing those would mangle them.
-fn is_html(media_type: &str, source: &str) -> bool {
+pub(super) fn is_html(media_type: &str, source: &str) -> bool {
     let start = head(source.trim_start(), SNIFF_BYTES).to_ascii_lowercase();
     let opens_a_page = |text: &str| text.starts_with("<!doctype html") || text.starts_with("<html");
     match media_type {

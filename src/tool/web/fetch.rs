@@ -1,78 +1,86 @@
-//! The `fetch` tool: download, convert, and hand over in parts.
+//! The `fetch` tool: one page or many, for the model or straight into a file.
 
+use std::fs::File;
+use std::io::{Read, Seek, Write};
 use std::sync::Arc;
 
 use anyhow::{Context as _, ensure};
 use async_trait::async_trait;
-use serde::Deserialize;
+use reqwest::Method;
+use reqwest::header::{LOCATION, SET_COOKIE};
 use serde_json::{Value, json};
 
-use super::cache::{Cache, Key};
-use super::content::{self, Kind};
-use super::download::{Request, download};
-use super::html::Format;
-use crate::image::Image;
+use super::body::{Body, Stream, TEXT_BYTES};
+use super::client::Client;
+use super::crawl::crawl;
+use super::request::Request;
+use super::{browser, content, link_header};
+use crate::document::html::Format;
+use crate::document::{self, Content, SNIFF_BYTES};
 use crate::net::USER_AGENT;
-use crate::permission::Effect;
-use crate::permission::hosts::parse_url;
-use crate::text::{brief, fits};
+use crate::permission::paths::Folder;
+use crate::permission::{Effect, Rule};
+use crate::text::{brief, counted, fits, head};
 use crate::tool::page::whole_or_page;
-use crate::tool::{Context, Tool, ToolSpec, picture};
+use crate::tool::{Context, Tool, ToolSpec, files, picture};
+
+const SAVED_BYTES: u64 = 2 << 30;
+/// A longer text is saved byte for byte, since converting it needs all of it in memory.
+const CONVERTED_BYTES: u64 = 64 << 20;
+const PREVIEW_CHARS: usize = 600;
+const NO_ROOM: &str = "cannot keep the download in TMPDIR";
 
 pub(crate) struct Fetch {
     spec: ToolSpec,
     user_agent: String,
-    long_pages: Cache,
-}
-
-#[derive(Deserialize)]
-struct Arguments {
-    url: String,
-    #[serde(default)]
-    format: Format,
-    /// JSON Schema counts 2.0 as an integer.
-    #[serde(default)]
-    start: f64,
-    referer: Option<String>,
+    folder: Option<Arc<Folder>>,
 }
 
 impl Fetch {
-    pub fn new(user_agent: Option<String>) -> Self {
-        let description = "Download a URL (web page, script, JSON or PDF) as text. It saves nothing. \
+    /// Without a folder to save in, it only reads: it has no `save`, and no method but GET.
+    pub fn new(user_agent: Option<String>, folder: Option<Arc<Folder>>) -> Self {
+        let description = "Get a URL (web page, script, JSON or document) as text. \
             If a page lacks its data, fetch the scripts it lists.";
+        let typed = |kind: &str| json!({"type": kind});
+        let about = |kind: &str, text: &str| json!({"type": kind, "description": text});
         let formats = ["markdown", "readable", "text", "raw"];
+        let follow = "Get linked pages too: `next`, or a path glob such as /docs/**";
+        let mut spec = ToolSpec::new("fetch", description, Effect::ReadOnly)
+            .required("url", typed("string"))
+            .optional("format", json!({"type": "string", "enum": formats}))
+            .optional("start", json!({"type": "integer", "minimum": 0}))
+            .optional("referer", typed("string"))
+            .optional("follow", about("string", follow))
+            .optional("limit", about("integer", "Most pages to follow (50)"))
+            .optional("render", about("boolean", "Run its JavaScript"))
+            .optional("headers", typed("object"));
+        if folder.is_some() {
+            spec = spec
+                .optional(
+                    "save",
+                    about("string", "Write the whole result to this file instead"),
+                )
+                .optional("method", typed("string"))
+                .optional("body", typed("string"));
+        }
+        spec.rule = Rule::Fetch;
         Self {
-            spec: ToolSpec::new("fetch", description, Effect::ReadOnly)
-                .required("url", json!({"type": "string"}))
-                .optional("format", json!({"type": "string", "enum": formats}))
-                .optional("start", json!({"type": "integer", "minimum": 0}))
-                .optional("referer", json!({"type": "string"})),
+            spec,
             user_agent: user_agent
                 .unwrap_or_else(|| format!("{USER_AGENT} (command-line AI agent)")),
-            long_pages: Cache::default(),
+            folder,
         }
     }
 
-    async fn load(&self, key: &Key, context: &Context) -> anyhow::Result<Arc<str>> {
-        self.long_pages.forget(key);
-        let request = Request {
-            url: &key.url,
-            referer: key.referer.as_ref(),
-            user_agent: &self.user_agent,
-            hosts: &key.hosts,
-            timeout: context.timeout,
-        };
-        let body = download(&request).await?;
-        if body.kind() == Kind::Image {
-            let image = Image::new(&brief(key.url.as_str(), 200), &body.bytes);
-            let image = image.context("this image is damaged. Try another source")?;
-            return Ok(picture::attach(image, context).into());
-        }
-        let text: Arc<str> = content::to_text(body, key.format).await?.into();
-        if !fits(&text, context.page_chars) {
-            self.long_pages.keep(key.clone(), text.clone());
-        }
-        Ok(text)
+    /// The whole content at `url`, for `--file`.
+    pub async fn read(&self, url: &str, context: &Context) -> anyhow::Result<Content> {
+        let request = Request::new(&json!({"url": url}))?;
+        let client = Client::new(&request, context, &self.user_agent);
+        Ok(
+            content::convert(download(&client).await?, request.format, None)
+                .await?
+                .content,
+        )
     }
 }
 
@@ -82,80 +90,165 @@ impl Tool for Fetch {
         &self.spec
     }
 
-    async fn call(&self, arguments: Value, context: &Context) -> anyhow::Result<String> {
-        let arguments: Arguments = serde_json::from_value(arguments)?;
-        ensure!(
-            !is_path(arguments.url.trim()),
-            "`{}` is not a URL. For a file, call read_file with it as path. A URL begins with https://",
-            brief(&arguments.url, 100)
-        );
-        let referer = arguments.referer.filter(|text| !text.trim().is_empty());
-        let referer = referer.as_deref().map(parse_url).transpose();
-        let key = Key {
-            url: parse_url(&arguments.url)?,
-            format: arguments.format,
-            referer: referer.context("leave out referer, or correct it")?,
-            hosts: context.hosts.clone(),
+    async fn call(&self, mut arguments: Value, context: &Context) -> anyhow::Result<String> {
+        let request = Request::new(&arguments)?;
+        let client = Client::new(&request, context, &self.user_agent);
+        if let Some((name, folder)) = request.save.as_ref().zip(self.folder.as_ref()) {
+            return save(&client, name, folder).await;
+        }
+        // Reading on must not repeat such a request, so a long result is left to `read_more`.
+        if !request.only_reads() {
+            return show(&client).await;
+        }
+        arguments["start"] = Value::Null;
+        arguments.sort_all_objects();
+        let (call, kept) = (arguments.to_string(), &context.task.long_pages);
+        let text = match kept.get(&call).filter(|_| request.start > 0) {
+            Some(text) => text,
+            None => {
+                kept.forget(&call);
+                let text: Arc<str> = show(&client).await?.into();
+                if !fits(&text, context.page_chars) {
+                    kept.keep(call, text.clone());
+                }
+                text
+            }
         };
-        let start = arguments.start as usize;
-        let text = match self.long_pages.get(&key) {
-            Some(text) if start > 0 => text,
-            _ => self.load(&key, context).await?,
-        };
-        whole_or_page(&text, start, context.page_chars, "repeat this fetch call")
+        let how = "repeat this fetch call";
+        whole_or_page(&text, request.start, context.page_chars, how)
     }
 }
 
-/// Whether `text` is a file or mere words. A URL may lack its scheme, so without this check
-/// `notes.md` would be looked up as a host in Moldova.
-fn is_path(text: &str) -> bool {
-    const EXTENSIONS: &str = "csv tsv txt md json jsonl xml yaml yml toml ini log html htm pdf \
-        docx xlsx png jpg jpeg gif webp py js ts";
-    if let Some((scheme, _)) = text.split_once("://") {
-        return scheme == "file";
+async fn download(client: &Client<'_>) -> anyhow::Result<Body> {
+    let response = client.open(&client.request.url, |_| Ok(())).await?;
+    let body = Body::read(response, client.context.timeout).await?;
+    browser::rendered(body, client).await
+}
+
+/// The whole result, for the model.
+async fn show(client: &Client<'_>) -> anyhow::Result<String> {
+    let (request, context) = (client.request, client.context);
+    if let Some(follow) = &request.follow {
+        let mut pages = Vec::new();
+        let crawling = crawl(client, follow, &mut pages, TEXT_BYTES as u64);
+        let report = context.untimed(crawling).await?;
+        return Ok(format!("{report}\n\n{}", String::from_utf8_lossy(&pages)));
     }
-    let host = text.strip_prefix("//").unwrap_or(text).to_lowercase();
-    let host = host.split(['/', '?', '#']).next().unwrap_or_default();
-    match host.rsplit_once('.') {
-        _ if host.starts_with('.') || host.contains([' ', '\\']) => true,
-        Some((_, last)) => EXTENSIONS.split(' ').any(|it| it == last),
-        None => host != "localhost" && !host.contains(':'),
+    let body = download(client).await?;
+    let headers = notable_headers(&body, &request.method);
+    let text = match content::convert(body, request.format, None).await?.content {
+        Content::Image(image) => picture::attach(image, context),
+        Content::Text(text) if text.trim().is_empty() && request.method == Method::GET => {
+            "[The page is empty.]".to_owned()
+        }
+        Content::Text(text) => text,
+    };
+    Ok(headers + &text)
+}
+
+/// The lines of a response's head that the model may need.
+fn notable_headers(body: &Body, method: &Method) -> String {
+    let mut lines = String::new();
+    if method != Method::GET {
+        lines += &format!("HTTP {}\n", body.status);
     }
+    for (name, value) in body.headers.iter().take(100) {
+        if name == "refresh" || name == LOCATION || (method == Method::HEAD && name != SET_COOKIE) {
+            let value = String::from_utf8_lossy(value.as_bytes());
+            lines += &format!("{name}: {}\n", brief(&value, 1000));
+        }
+    }
+    for (url, rel) in link_header::links(&body.headers, &body.url).iter().take(10) {
+        lines += &format!(
+            "Link: <{}>; rel=\"{}\"\n",
+            brief(url.as_str(), 2000),
+            brief(rel, 80)
+        );
+    }
+    lines
+}
+
+/// The result is collected in a file that has no name, so a call that is cut short leaves nothing.
+async fn save(client: &Client<'_>, name: &str, folder: &Arc<Folder>) -> anyhow::Result<String> {
+    let (request, context) = (client.request, client.context);
+    ensure!(request.method != Method::HEAD, "a HEAD has nothing to save");
+    files::destination(folder, name)?;
+    let mut file = tempfile::tempfile().context(NO_ROOM)?;
+    let report = match &request.follow {
+        Some(follow) => {
+            let crawling = crawl(client, follow, &mut file, SAVED_BYTES);
+            context.untimed(crawling).await? + "\n"
+        }
+        None => spool(client, &mut file).await?,
+    };
+    let (size, mut start) = (file.metadata()?.len(), Vec::new());
+    ensure!(
+        size > 0,
+        "{report}the reply is empty, so {name} was not written"
+    );
+    file.rewind()?;
+    (&file)
+        .take(4 * PREVIEW_CHARS as u64)
+        .read_to_end(&mut start)?;
+    let preview = match document::Kind::of(&start) {
+        None if !start.contains(&0) => {
+            format!(
+                " It begins:\n{}",
+                head(&String::from_utf8_lossy(&start), PREVIEW_CHARS)
+            )
+        }
+        _ => " It is not text, and was saved byte for byte.".to_owned(),
+    };
+    files::save(folder.clone(), name, file, context).await?;
+    Ok(format!(
+        "{report}Saved {} to {name}.{preview}",
+        counted(size, "byte")
+    ))
+}
+
+/// Downloads one body into `file`, converts it there if it is text, and gives its notable headers.
+async fn spool(client: &Client<'_>, file: &mut File) -> anyhow::Result<String> {
+    let (request, context) = (client.request, client.context);
+    let response = client.open(&request.url, |_| Ok(())).await?;
+    let (mut body, mut stream, mut size) = (Body::of(&response), Stream::new(response), 0);
+    while let Some(chunk) = stream.next().await? {
+        file.write_all(&chunk).context(NO_ROOM)?;
+        let before = std::mem::replace(&mut size, file.stream_position()?);
+        ensure!(size <= SAVED_BYTES, "it is larger than 2 GiB");
+        // Progress restarts the call's timeout, which a mere trickle must not do.
+        if size >> 20 > before >> 20 {
+            context.progress(&format!("{} MiB", size >> 20));
+        }
+    }
+    let headers = notable_headers(&body, &request.method);
+    file.rewind()?;
+    (&*file)
+        .take(SNIFF_BYTES as u64)
+        .read_to_end(&mut body.bytes)?;
+    let is_raw = request.format == Format::Raw && !request.render;
+    if is_raw || !body.is_text() || size > CONVERTED_BYTES {
+        return Ok(headers);
+    }
+    file.read_to_end(&mut body.bytes)?;
+    if !document::is_notebook(&body.bytes)
+        && let body = browser::rendered(body, client).await?
+        && let Content::Text(text) = content::convert(body, request.format, None).await?.content
+    {
+        file.set_len(0).and_then(|()| file.rewind())?;
+        file.write_all(text.as_bytes()).context(NO_ROOM)?;
+    }
+    Ok(headers)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_path_is_told_from_a_url_without_its_scheme() {
-        let paths = [
-            "notes.md",
-            "报告.CSV",
-            "data/a.bin",
-            "./a",
-            "/tmp/a",
-            "C:\\a",
-            "file:///a",
-            "the weather",
-            "",
-        ];
-        let urls = [
-            "example.com/a.md",
-            "//cdn.test/a",
-            "localhost/a",
-            "nas:80",
-            "[::1]/a",
-            "docs.rs",
-            "http://nas/a.md",
-        ];
-        assert_eq!(paths.map(is_path), [true; 9]);
-        assert_eq!(urls.map(is_path), [false; 7]);
-    }
+    use crate::home::Home;
 
     #[test]
     fn the_spec_that_every_request_carries_is_small() {
-        let spec = serde_json::to_string(Fetch::new(None).spec()).unwrap();
-        assert!(spec.len() < 460, "{} bytes", spec.len());
+        let folder = Folder::new(".".as_ref(), &Home::under("home".as_ref())).unwrap();
+        let bytes = Fetch::new(None, Some(folder.into())).spec().bytes();
+        assert!(bytes < 900, "{bytes} bytes");
     }
 }

@@ -1,13 +1,19 @@
 //! The tools that reach the web.
+//!
+//! A `fetch` call goes through `client` (requests), `body` (bytes) and `content` (text). `crawl`
+//! repeats that for many pages, and `browser` runs a page's scripts in between.
 
-mod cache;
+mod body;
+mod browser;
+mod browser_proxy;
+mod client;
 mod content;
-mod download;
-mod escapes;
+mod crawl;
 mod fetch;
-mod html;
-mod pdf;
+mod link_header;
+mod request;
 mod search;
+pub(super) mod state;
 
 pub(crate) use self::fetch::Fetch;
 pub(crate) use self::search::{SearchSettings, WebSearch};

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use url::Url;
 
-use super::download::read_up_to;
-use super::html;
+use super::body::Stream;
+use crate::document::html;
 use crate::net::{client_for, root_cause};
 use crate::permission::Effect;
 use crate::permission::hosts::parse_url;
@@ -155,12 +155,14 @@ impl WebSearch {
         };
         let client = self.client.get_or_try_init(build).await;
         let request = self.request(client.map_err(unreachable)?, query);
-        let mut response = request.send().await.map_err(unreachable)?;
-        let mut bytes = Vec::new();
-        let whole = read_up_to(&mut response, &mut bytes, REPLY_BYTES).await;
+        let response = request.send().await.map_err(unreachable)?;
+        let (status, mut bytes) = (response.status(), Vec::new());
+        let whole = Stream::new(response)
+            .read_up_to(&mut bytes, REPLY_BYTES)
+            .await;
         whole.context("cannot read the search results")?;
         let reply = serde_json::from_slice(&bytes).unwrap_or_default();
-        Ok((response.status(), reply))
+        Ok((status, reply))
     }
 
     /// Why a reply holds no results, and what to do about it.

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::agent::schema::Schema;
+use crate::cli::input::Input;
 use crate::cli::runner::Turn;
 use crate::cli::serve::response::HttpError;
 use crate::image::Image;
@@ -121,7 +122,7 @@ impl ChatRequest {
         };
         let turn = Turn {
             text,
-            images,
+            input: Input::of_images(images),
             system: (!system.is_empty()).then(|| system.join("\n\n")),
             no_tools,
             schema,

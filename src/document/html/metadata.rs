@@ -2,8 +2,8 @@
 
 use dom_query::{Element, NodeRef};
 
+use crate::document::escapes::unescape;
 use crate::text::{brief, head};
-use crate::tool::web::escapes::unescape;
 
 /// The most entries of each kind.
 const MAX_ENTRIES: usize = 100;

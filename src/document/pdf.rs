@@ -29,11 +29,8 @@ static DOT_LEADER: LazyLock<Regex> =
 pub(super) fn to_text(bytes: &[u8], deadline: Instant) -> anyhow::Result<String> {
     let options = LoadOptions::with_filter(without_large_streams);
     let pdf = Document::load_mem_with_options(bytes, options)
-        .map_err(|error| anyhow!("this PDF is damaged ({error}). Try another source"))?;
-    ensure!(
-        !pdf.is_encrypted(),
-        "this PDF needs a password. Try another source"
-    );
+        .map_err(|error| anyhow!("it is a damaged PDF ({error})"))?;
+    ensure!(!pdf.is_encrypted(), "it is a PDF that needs a password");
     let (mut parts, mut has_text) = (Vec::new(), false);
     for (number, id) in pdf.get_pages() {
         if Instant::now() > deadline {
@@ -51,7 +48,7 @@ pub(super) fn to_text(bytes: &[u8], deadline: Instant) -> anyhow::Result<String>
     }
     ensure!(
         has_text,
-        "this PDF has no text that can be read; it may be a scan. Try another source"
+        "it is a PDF with no text that can be read; it may be a scan"
     );
     Ok(parts.join("\n\n"))
 }

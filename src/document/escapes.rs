@@ -15,7 +15,7 @@ static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// `source` with the characters themselves. It means the same, and every other byte stays.
-pub(super) fn unescape(source: &str) -> Cow<'_, str> {
+pub(crate) fn unescape(source: &str) -> Cow<'_, str> {
     if !source.contains(r"\u") {
         return source.into();
     }

@@ -1,11 +1,9 @@
-use std::time::Duration;
-
 use super::*;
 
 fn shown(source: &str, format: Format) -> String {
     let url = Url::parse("https://site.test/a/page.html").unwrap();
-    let deadline = Instant::now() + Duration::from_secs(600);
-    convert(source, &url, format, deadline)
+    let article = (format == Format::Readable).then(|| find_article(source, url.as_str()).ok());
+    Page::new(source, &url).text(format, article.flatten().as_deref())
 }
 
 #[track_caller]

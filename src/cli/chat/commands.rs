@@ -1,0 +1,163 @@
+//! The `/commands` of a chat, and `!` for a command of the user's own.
+
+use super::complete::COMMANDS;
+use super::state::Chat;
+use crate::agent::price::dollars;
+use crate::agent::run::Run;
+use crate::cli::runner::{Conversation, Turn};
+use crate::cli::{tools, undo};
+use crate::event::Events;
+use crate::failure::{Code, Failure};
+use crate::message::Message;
+use crate::output;
+use crate::output::view::{self, View};
+use crate::process;
+use crate::session::{Scope, SessionPath};
+use crate::text::{counted, nearest};
+
+const KEYS: &str = "\
+!COMMAND  run a command of your own, which the model does not see
+@FILE     in a task, attach that file or folder
+Tab completes. Ctrl-C ends a turn and keeps the conversation. Alt-Enter starts a new line.";
+
+impl Chat<'_> {
+    pub async fn command(&mut self, name: &str, argument: &str) -> Result<(), Failure> {
+        match name {
+            "/model" if argument.is_empty() => output::note(self.runner.model()),
+            "/model" => {
+                self.runner.set_model(argument, &output::warnings())?;
+                self.conversation.history.forget_window();
+                output::note(&format!("Chatting with {argument}."));
+            }
+            "/resume" => self.resume(argument).await?,
+            _ if !argument.is_empty() && COMMANDS.iter().any(|(it, _)| *it == name) => {
+                output::warn(&format!("{name} takes no argument"))
+            }
+            "/help" => {
+                let rows = COMMANDS.map(|(name, about)| [name.to_owned(), about.to_owned()]);
+                output::note(&(output::table(&rows) + KEYS));
+            }
+            "/retry" => self.retry().await?,
+            "/cost" | "/usage" => self.show_cost(),
+            "/clear" => {
+                self.conversation = self.runner.conversation(Scope::Cli, None)?;
+                output::note("Started a new conversation.");
+            }
+            "/compact" if self.conversation.history.messages().len() <= 2 => {
+                output::note("There is too little to summarise.")
+            }
+            "/compact" => self.compact().await?,
+            "/tools" => output::note(tools::table(&tools::offered(&self.runner.agent)).trim_end()),
+            // Without a session to go by, the folder's last run could be somebody else's.
+            "/undo" if self.conversation.id().is_none() && self.undoable == 0 => {
+                output::note("This chat has no changes left to undo.")
+            }
+            "/undo" => {
+                // Standard output is for answers alone.
+                undo::reporting(self.conversation.id(), self.settings, |done| {
+                    done.lines().for_each(output::note);
+                    Ok(())
+                })?;
+                self.undoable = self.undoable.saturating_sub(1);
+            }
+            _ => {
+                let near = nearest(name, COMMANDS.map(|(name, _)| name));
+                let near = near
+                    .map(|near| format!("did you mean {near}? "))
+                    .unwrap_or_default();
+                output::warn(&format!("{name} is not a command; {near}/help lists them"));
+            }
+        }
+        Ok(())
+    }
+
+    /// It has the terminal, and no sandbox: the user typed it.
+    pub async fn shell(&mut self, line: &str) -> Result<(), Failure> {
+        output::flush().await?;
+        let mut command = process::shell(line, &self.settings.folder, &self.settings.environment());
+        // Standard output is for answers alone.
+        let running = command
+            .stdout(std::io::stderr())
+            .kill_on_drop(true)
+            .status();
+        let ended = self.signals.unless(running).await?;
+        let status =
+            ended.map_err(|error| Failure::new(Code::Other, format!("cannot run it: {error}")))?;
+        if !status.success() {
+            output::note(&process::describe_exit(status));
+        }
+        Ok(())
+    }
+
+    async fn retry(&mut self) -> Result<(), Failure> {
+        let mut turn = Turn {
+            is_retry: true,
+            ..Turn::default()
+        };
+        for message in self.conversation.history.task() {
+            match message {
+                Message::User(text) => turn.text.clone_from(text),
+                Message::Images(images) => turn.input.images.clone_from(images),
+                _ => {}
+            }
+        }
+        if turn.text.is_empty() {
+            return Err(Failure::new(Code::Usage, "there is no task to retry"));
+        }
+        self.turn(Some(turn)).await
+    }
+
+    async fn resume(&mut self, id: &str) -> Result<(), Failure> {
+        let (home, folder) = (&self.settings.home, &self.settings.folder);
+        if !id.is_empty() {
+            let place = SessionPath::stored(home, id)?;
+            if self.conversation.id() != Some(&place.id) {
+                self.conversation = Conversation::open(self.settings, Scope::Cli, Some(place))?;
+            }
+            let earlier = counted(self.conversation.history.messages().len(), "message");
+            output::note(&format!("Continuing {id} after {earlier}."));
+        } else if self.conversation.history.can_resume(None).is_ok() {
+            self.turn(None).await?;
+        } else {
+            let recent = SessionPath::recent(home, folder).map_err(Failure::other)?;
+            let others = recent.filter(|place| self.conversation.id() != Some(&place.id));
+            let row = |place: SessionPath| Some([place.id.clone(), place.header().ok()??.title]);
+            match output::table(&Vec::from_iter(others.filter_map(row).take(10))) {
+                none if none.is_empty() => output::note("This folder has no other session."),
+                rows => output::note(&format!("{rows}/resume ID goes on in one of these.")),
+            }
+        }
+        Ok(())
+    }
+
+    fn show_cost(&mut self) {
+        let (agent, history) = (&self.runner.agent, &mut self.conversation.history);
+        let window = Run::new(agent, history, &Events::default()).window().tokens;
+        output::note(&format!(
+            "{}, {}, {}. The conversation holds about {} tokens{}.",
+            counted(self.steps, "step"),
+            view::tokens(self.usage),
+            self.cost_usd
+                .map_or("at no known price".to_owned(), dollars),
+            history.tokens(),
+            window
+                .map(|window| format!(" of {window}"))
+                .unwrap_or_default()
+        ));
+    }
+
+    async fn compact(&mut self) -> Result<(), Failure> {
+        let (view, before) = (View::new(self.settings), self.conversation.history.tokens());
+        let events = self.conversation.storing(&view.events());
+        view.waiting("summarising");
+        let run = Run::new(&self.runner.agent, &mut self.conversation.history, &events);
+        let compacted = self.signals.unless(run.compact_now()).await;
+        view.settle()?;
+        self.charge(compacted??);
+        output::note(&format!(
+            "From about {before} tokens to {}.",
+            self.conversation.history.tokens()
+        ));
+        events.check()
+    }
+}

@@ -1,0 +1,163 @@
+//! `search_files`: the lines that match, as `grep` shows them.
+
+use std::collections::VecDeque;
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use ignore::overrides::OverrideBuilder;
+use regex::Regex;
+
+use super::browse::{existing, walk};
+use super::call::Call;
+use crate::document::{self, Content, Kind};
+use crate::encoding::decode;
+use crate::text::{counted, fits, head};
+use crate::undo::disk;
+
+const MAX_LINES: usize = 10_000;
+const MAX_LINE_CHARS: usize = 300;
+const MAX_CONTEXT: usize = 100;
+
+pub(super) fn search(call: &Call) -> anyhow::Result<String> {
+    let (pattern, remark) = compile(call.text("pattern"))?;
+    let mut found = Found {
+        pattern,
+        context: call.number("context").min(MAX_CONTEXT),
+        lines: Vec::new(),
+    };
+    let mut skipped = Vec::new();
+    let on_disk = existing(call).and_then(|start| in_files(call, &start, &mut found, &mut skipped));
+    if let Err(error) = on_disk {
+        let mut inputs = call.context.task.set_aside.iter();
+        let is_meant = |(name, _): &(&String, _)| {
+            !call.text("path").is_empty() && Path::new(name).starts_with(call.text("path"))
+        };
+        let meant = Vec::from_iter(inputs.by_ref().filter(is_meant));
+        ensure!(!meant.is_empty(), error);
+        meant.iter().for_each(|(name, text)| found.add(name, text));
+    }
+    let mut lines = found.lines;
+    if lines.len() > MAX_LINES {
+        lines.truncate(MAX_LINES);
+        lines.push(format!(
+            "[Only the first {MAX_LINES} matches are shown. Narrow the pattern or the path.]"
+        ));
+    }
+    if lines.is_empty() {
+        lines.push("No matches.".into());
+    }
+    if let Some(example) = skipped.first() {
+        let files = counted(skipped.len(), "file");
+        lines.push(format!(
+            "[Not searched: {files} too large, unreadable or not UTF-8 text, such as {example}. \
+             A document is searched if path or glob names it.]"
+        ));
+    }
+    lines.extend(remark.map(str::to_owned));
+    Ok(lines.join("\n"))
+}
+
+fn in_files(
+    call: &Call,
+    start: &Path,
+    found: &mut Found,
+    skipped: &mut Vec<String>,
+) -> anyhow::Result<()> {
+    let glob = Some(call.text("glob").trim()).filter(|glob| !glob.is_empty());
+    // The model may mean its glob from the working folder, or from `path`.
+    let filter = |from: &Path| OverrideBuilder::new(from).add(glob.unwrap_or("*"))?.build();
+    let filters = [filter(start), filter(call.folder.root())];
+    let filters = Result::<Vec<_>, _>::from_iter(filters).context("glob is not valid")?;
+    let is_wanted = |path: &Path| {
+        filters
+            .iter()
+            .any(|it| !it.matched(path, false).is_ignore())
+    };
+    // Links are not followed: what they lead to is either searched anyway or out of bounds.
+    let files = walk(call, start, None).filter(|it| it.file_type().is_some_and(|it| it.is_file()));
+    for file in files.filter(|file| file.depth() == 0 || glob.is_none() || is_wanted(file.path())) {
+        let name = call.folder.relative(file.path());
+        // Converting is slow, and a repository may hold hundreds of figures in PDF.
+        let converts = file.depth() == 0 || glob.is_some();
+        let text = disk::read(file.path()).and_then(|bytes| {
+            let bytes = bytes.unwrap_or_default();
+            if let Some(kind) = Kind::of(&bytes).filter(|_| converts)
+                && let Content::Text(text) = call.wait(document::read_as(kind, &name, &bytes))?
+            {
+                return Ok(text);
+            }
+            decode(&bytes)
+        });
+        match (text, call.context.task.set_aside.get(&name)) {
+            (Ok(text), _) => found.add(&name, &text),
+            (Err(_), Some(text)) => found.add(&name, text),
+            (Err(why), _) if file.depth() == 0 => {
+                return Err(why.context(format!("cannot search {name}")));
+            }
+            (Err(_), _) => skipped.push(name),
+        }
+        if found.lines.len() > MAX_LINES {
+            break;
+        }
+    }
+    Ok(())
+}
+
+struct Found {
+    pattern: Regex,
+    /// How many lines are shown on each side of a match.
+    context: usize,
+    lines: Vec<String>,
+}
+
+impl Found {
+    fn add(&mut self, name: &str, text: &str) {
+        let beside =
+            |(line, number): (&str, usize)| format!("{name}-{number}- {}", excerpt(line, 0));
+        let (mut before, mut after) = (VecDeque::new(), 0);
+        for (line, number) in text.lines().zip(1..) {
+            if self.lines.len() > MAX_LINES {
+                return;
+            } else if let Some(found) = self.pattern.find(line) {
+                self.lines.extend(before.drain(..).map(beside));
+                self.lines
+                    .push(format!("{name}:{number}: {}", excerpt(line, found.start())));
+                after = self.context;
+            } else if after > 0 {
+                self.lines.push(beside((line, number)));
+                after -= 1;
+            } else {
+                before.push_back((line, number));
+                before.drain(..before.len().saturating_sub(self.context));
+            }
+        }
+    }
+}
+
+/// The pattern, and a remark if it had to be taken as plain text, as `main(` must.
+fn compile(pattern: &str) -> anyhow::Result<(Regex, Option<&'static str>)> {
+    ensure!(
+        !pattern.is_empty(),
+        "pattern is empty; to see the files, call list_files"
+    );
+    ensure!(
+        pattern.len() <= 10_000,
+        "pattern is longer than 10,000 bytes"
+    );
+    if let Ok(regex) = Regex::new(pattern) {
+        return Ok((regex, None));
+    }
+    let remark = "[The pattern is not a valid regex, so it was searched for as plain text.]";
+    Ok((Regex::new(&regex::escape(pattern))?, Some(remark)))
+}
+
+/// The part of a line around byte `at`; a minified file is one huge line.
+fn excerpt(line: &str, at: usize) -> String {
+    if fits(line, MAX_LINE_CHARS) {
+        return line.to_owned();
+    }
+    let from = line.floor_char_boundary(at.saturating_sub(100));
+    let part = head(&line[from..], MAX_LINE_CHARS);
+    let mark = |cut| if cut { "…" } else { "" };
+    [mark(from > 0), part, mark(from + part.len() < line.len())].concat()
+}

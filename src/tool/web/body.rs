@@ -1,0 +1,211 @@
+//! The bytes of a response, read within limits, and what they really are, whatever their label.
+
+use std::io::Write;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use axum::body::Bytes;
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8};
+use flate2::write::MultiGzDecoder;
+use regex::bytes::Regex;
+use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderMap};
+use reqwest::{Response, StatusCode};
+use tokio::time::{Instant, timeout_at};
+use url::Url;
+
+use crate::document::{Kind, SNIFF_BYTES};
+use crate::encoding;
+use crate::net::root_cause;
+use crate::text::brief;
+
+const TEXT_TIME: Duration = Duration::from_secs(30);
+pub(super) const TEXT_BYTES: usize = 10 << 20;
+/// A document or an image is of no use unless it is whole.
+const FILE_BYTES: usize = 30 << 20;
+
+pub(super) struct Body {
+    /// Where the redirects ended.
+    pub url: Url,
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub bytes: Vec<u8>,
+    /// Why `bytes` is only the beginning.
+    pub cut: Option<String>,
+}
+
+impl Body {
+    /// With no bytes yet.
+    pub fn of(response: &Response) -> Self {
+        Self {
+            url: response.url().clone(),
+            status: response.status(),
+            headers: response.headers().clone(),
+            bytes: Vec::new(),
+            cut: None,
+        }
+    }
+
+    /// `timeout` is the time that the whole call has.
+    pub async fn read(response: Response, timeout: Duration) -> anyhow::Result<Self> {
+        let (mut body, mut stream) = (Self::of(&response), Stream::new(response));
+        // A stream may never end. Stop before the call times out, and return what it has sent.
+        let time = TEXT_TIME.min(timeout / 2);
+        let deadline = Instant::now() + time;
+        let mut text_up_to = async |bytes: &mut Vec<u8>, limit| {
+            timeout_at(deadline, stream.read_up_to(bytes, limit))
+                .await
+                .unwrap_or_else(|_| bail!("it was still arriving after {time:.0?}"))
+        };
+        let start = text_up_to(&mut body.bytes, SNIFF_BYTES).await;
+        let end = match body.kind() {
+            Some(_) => {
+                let whole = stream.read_up_to(&mut body.bytes, FILE_BYTES).await;
+                whole.context("cannot download the file")?;
+                return Ok(body);
+            }
+            None if !body.is_text() => bail!(
+                "this is a binary file ({}), which cannot be shown. To download it, set save",
+                brief(&body.media_type(), 100)
+            ),
+            None if body.bytes.len() <= SNIFF_BYTES => start,
+            None => text_up_to(&mut body.bytes, TEXT_BYTES).await,
+        };
+        body.bytes.truncate(TEXT_BYTES);
+        match end {
+            Err(error) if body.bytes.is_empty() => Err(error.context("the reply has no content")),
+            end => Ok(Self {
+                cut: end.err().map(|error| error.to_string()),
+                ..body
+            }),
+        }
+    }
+
+    fn content_type(&self) -> String {
+        let value = self.headers.get(CONTENT_TYPE).map(|it| it.as_bytes());
+        String::from_utf8_lossy(value.unwrap_or_default()).to_ascii_lowercase()
+    }
+
+    pub fn media_type(&self) -> String {
+        match self.content_type().split(';').next().map(str::trim) {
+            None | Some("") => "application/octet-stream".to_owned(),
+            Some(media_type) => media_type.to_owned(),
+        }
+    }
+
+    fn start(&self) -> &[u8] {
+        self.bytes.get(..SNIFF_BYTES).unwrap_or(&self.bytes)
+    }
+
+    pub fn kind(&self) -> Option<Kind> {
+        // A server's script may have printed something before the PDF.
+        let has_mark = || self.start().windows(5).any(|it| it == b"%PDF-");
+        let is_pdf = self.media_type() == "application/pdf" && has_mark();
+        Kind::of(&self.bytes).or(is_pdf.then_some(Kind::Pdf))
+    }
+
+    pub fn is_text(&self) -> bool {
+        let encoding = self.labelled_encoding();
+        let encoding = encoding.unwrap_or_else(|| encoding::detect(&self.bytes));
+        let (text, ..) = encoding.decode(self.start());
+        // Compressed data is about one tenth control characters; a page may have a stray one.
+        let is_control = |c: &char| matches!(c, '\0'..='\x08' | '\x0e'..='\x1a' | '\x1c'..='\x1f');
+        self.kind().is_none()
+            && text.chars().filter(is_control).count() <= 1 + self.start().len() / 50
+    }
+
+    /// The byte order mark decides, then the header, then the page itself, and last a guess.
+    pub fn decode(&self) -> String {
+        // Valid UTF-8 may have been cut inside a character.
+        let is_utf8 = !str::from_utf8(&self.bytes).is_err_and(|error| error.error_len().is_some());
+        let guess = || match encoding::detect(&self.bytes) {
+            encoding if encoding != UTF_8 || is_utf8 => encoding,
+            _ => {
+                let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+                detector.feed(&self.bytes, self.cut.is_none());
+                detector.guess(None, Utf8Detection::Allow)
+            }
+        };
+        // The standard looks at the first kilobyte, but browsers also heed a `<meta>` after long
+        // scripts. Valid UTF-8 more likely quotes a late one than means it.
+        let declared = || declared_encoding(if is_utf8 { self.start() } else { &self.bytes });
+        let encoding = self
+            .labelled_encoding()
+            .or_else(declared)
+            .unwrap_or_else(guess);
+        encoding.decode(&self.bytes).0.into_owned()
+    }
+
+    fn labelled_encoding(&self) -> Option<&'static Encoding> {
+        let content_type = self.content_type();
+        let (_, label) = content_type.split_once("charset=")?;
+        let mut label = label
+            .trim_start_matches(['"', '\''])
+            .split(['"', '\'', ';', ',']);
+        Encoding::for_label(label.next()?.as_bytes())
+    }
+}
+
+/// The charset in a `<meta>` or an XML declaration.
+fn declared_encoding(bytes: &[u8]) -> Option<&'static Encoding> {
+    static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r#"(?i-u)(?:<meta\s[^<>]*charset|^\s*<\?xml\s[^<>]*encoding)\s*=\s*["']?\s*([\w-]+)"#,
+        )
+        .expect("the pattern is valid")
+    });
+    DECLARATION
+        .captures_iter(bytes)
+        .find_map(|found| Encoding::for_label(&found[1]))
+        .map(Encoding::output_encoding)
+}
+
+/// A body as it arrives, decompressed.
+pub(super) struct Stream {
+    response: Response,
+    /// reqwest decodes every usual coding but `x-gzip`, an old name of `gzip`.
+    gzip: Option<MultiGzDecoder<Vec<u8>>>,
+    undecoded: Bytes,
+}
+
+impl Stream {
+    pub fn new(response: Response) -> Self {
+        let coding = response.headers().get(CONTENT_ENCODING);
+        let is_gzip = coding.is_some_and(|it| it.as_bytes().eq_ignore_ascii_case(b"x-gzip"));
+        Self {
+            gzip: is_gzip.then(|| MultiGzDecoder::new(Vec::new())),
+            undecoded: Bytes::new(),
+            response,
+        }
+    }
+
+    pub async fn next(&mut self) -> anyhow::Result<Option<Bytes>> {
+        if self.undecoded.is_empty() {
+            let broke = |error| anyhow!("the download broke off ({})", root_cause(&error));
+            let Some(chunk) = self.response.chunk().await.map_err(broke)? else {
+                let rest = self.gzip.take().map(MultiGzDecoder::finish).transpose();
+                return Ok(rest.context("its gzip is damaged")?.map(Bytes::from));
+            };
+            self.undecoded = chunk;
+        }
+        let Some(gzip) = &mut self.gzip else {
+            return Ok(Some(std::mem::take(&mut self.undecoded)));
+        };
+        // A small piece at a time, since each can grow a thousandfold.
+        let piece = self.undecoded.split_to(self.undecoded.len().min(4096));
+        gzip.write_all(&piece).context("its gzip is damaged")?;
+        Ok(Some(std::mem::take(gzip.get_mut()).into()))
+    }
+
+    /// Adds to `bytes` until the body ends, or else says why it stopped.
+    pub async fn read_up_to(&mut self, bytes: &mut Vec<u8>, limit: usize) -> anyhow::Result<()> {
+        while bytes.len() <= limit {
+            match self.next().await? {
+                Some(chunk) => bytes.extend_from_slice(&chunk),
+                None => return Ok(()),
+            }
+        }
+        bail!("it is larger than {} MiB", limit >> 20)
+    }
+}

@@ -1,0 +1,253 @@
+//! The HTTP requests of one call: each address is checked against `Hosts`, redirects are followed,
+//! cookies are kept, and a busy site is given its time.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use anyhow::{anyhow, bail, ensure};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, COOKIE, HeaderMap, HeaderValue, LOCATION, REFERER};
+use reqwest::{Method, Response, StatusCode};
+use tokio::time::{Instant, sleep_until};
+use url::{Origin, Url};
+
+use super::body::Body;
+use super::content;
+use super::request::Request;
+use crate::document::html::Format;
+use crate::document::{Content, Kind};
+use crate::lock::lock;
+use crate::net::{client_for, retry_after, root_cause};
+use crate::permission::hosts::parse_url;
+use crate::text::brief;
+use crate::tool::Context;
+
+const MAX_REDIRECTS: usize = 10;
+const MAX_RETRIES: u32 = 2;
+const CONNECT_TIME: Duration = Duration::from_secs(20);
+
+pub(super) struct Client<'a> {
+    pub request: &'a Request,
+    pub context: &'a Context,
+    pub user_agent: &'a str,
+    /// Each can connect only to the addresses that were checked for its origin.
+    origins: Mutex<HashMap<Origin, reqwest::Client>>,
+    /// When the site will take the next request. One `Retry-After` holds back all pages of a crawl.
+    not_before: Mutex<Instant>,
+}
+
+/// A request that the site has failed, as opposed to one that we would not send.
+#[derive(Debug)]
+pub(super) struct HttpError {
+    /// `None` if there was no answer.
+    pub status: Option<StatusCode>,
+    /// The site has asked for a longer wait, or more waits, than we give it.
+    pub is_busy: bool,
+    message: String,
+}
+
+impl HttpError {
+    pub fn unanswered(message: String) -> Self {
+        Self {
+            status: None,
+            is_busy: false,
+            message,
+        }
+    }
+}
+
+impl fmt::Display for HttpError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for HttpError {}
+
+impl<'a> Client<'a> {
+    pub fn new(request: &'a Request, context: &'a Context, user_agent: &'a str) -> Self {
+        Self {
+            request,
+            context,
+            user_agent,
+            origins: Mutex::default(),
+            not_before: Mutex::new(Instant::now()),
+        }
+    }
+
+    /// The successful response at the end of the redirects, each of which must pass `may_visit`.
+    pub async fn open(
+        &self,
+        url: &Url,
+        may_visit: impl Fn(&Url) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Response> {
+        let (mut method, mut headers) = (self.request.method.clone(), self.request.headers.clone());
+        let mut response = self.send(url, &method, &mut headers).await?;
+        for _ in 0..=MAX_REDIRECTS {
+            let status = response.status();
+            let Some(location) = redirection(&response) else {
+                return match status.is_success() {
+                    true => Ok(response),
+                    false => Err(self.status_error(response).await.into()),
+                };
+            };
+            let follow = async {
+                let next = parse_url(response.url().join(&location)?.as_str())?;
+                may_visit(&next)?;
+                if !matches!(method, Method::GET | Method::HEAD) {
+                    ensure!(
+                        !matches!(status.as_u16(), 307 | 308),
+                        "the site asks for the {method} again there, which takes a call of its own"
+                    );
+                    method = Method::GET;
+                    headers.remove(CONTENT_TYPE);
+                }
+                self.send(&next, &method, &mut headers).await
+            };
+            let followed = follow.await;
+            response = followed.map_err(|error| {
+                error.context(format!("redirected to {}", brief(&location, 200)))
+            })?;
+        }
+        bail!("more than {MAX_REDIRECTS} redirects. Try another source")
+    }
+
+    /// Holds back every request that has not been sent.
+    pub fn pause(&self, wait: Duration) {
+        let mut not_before = lock(&self.not_before);
+        *not_before = (*not_before).max(Instant::now() + wait);
+    }
+
+    /// A request that only reads is sent again after the wait that a busy site asks for.
+    async fn send(
+        &self,
+        url: &Url,
+        method: &Method,
+        headers: &mut HeaderMap,
+    ) -> anyhow::Result<Response> {
+        if url.origin() != self.request.url.origin() {
+            headers.clear();
+        }
+        let may_repeat = matches!(method, &Method::GET | &Method::HEAD);
+        for attempt in 0..if may_repeat { MAX_RETRIES } else { 0 } {
+            let response = self.send_once(url, method, headers).await?;
+            match asked_wait(&response, attempt).filter(|wait| *wait < self.context.timeout / 2) {
+                Some(wait) => self.pause(wait),
+                None => return Ok(response),
+            }
+            self.context.progress("the site is busy; waiting");
+        }
+        self.send_once(url, method, headers).await
+    }
+
+    async fn send_once(
+        &self,
+        url: &Url,
+        method: &Method,
+        given: &HeaderMap,
+    ) -> anyhow::Result<Response> {
+        while let until = { *lock(&self.not_before) }
+            && until > Instant::now()
+        {
+            sleep_until(until).await;
+        }
+        let cookies = &self.context.task.cookies;
+        let mut headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("*/*"))]);
+        headers.extend(cookies.header(url).map(|line| (COOKIE, line)));
+        if let Some(referer) = &self.request.referer {
+            headers.insert(REFERER, referer.as_str().try_into()?);
+        }
+        let request = self.client(url).await?.request(method.clone(), url.clone());
+        let mut request = request.headers(headers).headers(given.clone());
+        if let Some(body) = self.request.body.clone().filter(|_| method != Method::GET) {
+            request = request.body(body);
+        }
+        let response = request.send().await.map_err(|error| {
+            let (origin, cause) = (url.origin().ascii_serialization(), root_cause(&error));
+            let advice = match method {
+                _ if error.is_dns() => ". Check the URL",
+                _ if error.is_connect() => "",
+                &Method::GET | &Method::HEAD => "",
+                _ => ". The request may have taken effect all the same",
+            };
+            HttpError::unanswered(format!("no answer from {origin}: {cause}{advice}"))
+        })?;
+        cookies.keep(&response);
+        Ok(response)
+    }
+
+    async fn client(&self, url: &Url) -> anyhow::Result<reqwest::Client> {
+        if let Some(client) = lock(&self.origins).get(&url.origin()) {
+            return Ok(client.clone());
+        }
+        let addresses = self.context.hosts.resolve(url).await?;
+        let builder = client_for(url)
+            .resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses)
+            .user_agent(self.user_agent)
+            .connect_timeout(CONNECT_TIME);
+        // Building reads the system's certificates from disk.
+        let client = tokio::task::spawn_blocking(|| builder.build())
+            .await?
+            .map_err(|error| anyhow!("cannot set up a request: {}", root_cause(&error)))?;
+        lock(&self.origins).insert(url.origin(), client.clone());
+        Ok(client)
+    }
+
+    async fn status_error(&self, response: Response) -> HttpError {
+        let (status, url) = (response.status(), brief(response.url().as_str(), 200));
+        let wait = asked_wait(&response, 0);
+        let advice = match (status, wait) {
+            (StatusCode::FORBIDDEN, _) if self.request.referer.is_none() => {
+                " Try again with referer set to the page that uses this URL."
+            }
+            (StatusCode::NOT_FOUND, _) => " Check the URL.",
+            (_, Some(wait)) => &format!(" The site asks for a wait of {} s.", wait.as_secs()),
+            _ => "",
+        };
+        let mut message = format!("HTTP {status} from {url}.{advice}");
+        let time = self.context.timeout.min(Duration::from_secs(4));
+        if let Ok(body) = Body::read(response, time).await
+            && !body.bytes.is_empty()
+            && Kind::of(&body.bytes).is_none()
+            && let Ok(page) = content::convert(body, Format::Text, None).await
+            && let Content::Text(text) = page.content
+        {
+            message += &format!(" The server said: {}", brief(&text, 400));
+        }
+        HttpError {
+            status: Some(status),
+            is_busy: wait.is_some(),
+            message,
+        }
+    }
+}
+
+/// Where a response sends us at once: by its status, or by a `Refresh` header with no delay.
+fn redirection(response: &Response) -> Option<String> {
+    let header = |name| {
+        Some(String::from_utf8_lossy(
+            response.headers().get(name)?.as_bytes(),
+        ))
+    };
+    if response.status().is_redirection() {
+        return Some(header(LOCATION.as_str())?.into_owned());
+    }
+    let refresh = header("refresh").filter(|_| response.status().is_success())?;
+    let (delay, target) = refresh.split_once([';', ','])?;
+    let target = match target.split_once('=') {
+        Some((name, url)) if name.trim().eq_ignore_ascii_case("url") => url,
+        _ => target,
+    };
+    let target = target.trim_matches([' ', '\'', '"']);
+    (delay.trim().parse() == Ok(0.0) && !target.is_empty()).then(|| target.to_owned())
+}
+
+fn asked_wait(response: &Response, attempt: u32) -> Option<Duration> {
+    let asked = retry_after(|name| response.headers().get(name)?.to_str().ok());
+    match response.status() {
+        StatusCode::TOO_MANY_REQUESTS => asked.or(Some(Duration::from_secs(1 << attempt))),
+        StatusCode::SERVICE_UNAVAILABLE => asked,
+        _ => None,
+    }
+}

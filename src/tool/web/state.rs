@@ -1,0 +1,83 @@
+//! What a task keeps from one `fetch` to the next.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use cookie_store::CookieStore;
+use reqwest::Response;
+use reqwest::header::{HeaderValue, SET_COOKIE};
+use url::Url;
+
+use crate::lock::lock;
+
+const MAX_PAGES: usize = 64;
+const MAX_BYTES: usize = 64 << 20;
+const MAX_AGE: Duration = Duration::from_secs(15 * 60);
+
+/// What browsers are asked to hold at least (RFC 6265, section 6.1).
+const MAX_COOKIES: usize = 3000;
+const COOKIE_BYTES: usize = 4096;
+
+#[derive(Default)]
+pub(crate) struct Cookies(Mutex<CookieStore>);
+
+impl Cookies {
+    pub(super) fn keep(&self, response: &Response) {
+        let mut store = lock(&self.0);
+        for line in response.headers().get_all(SET_COOKIE) {
+            if line.len() <= COOKIE_BYTES && store.iter_any().count() < MAX_COOKIES {
+                // A browser, too, passes over one that is malformed or names another domain.
+                let _ = store.parse(&String::from_utf8_lossy(line.as_bytes()), response.url());
+            }
+        }
+    }
+
+    pub(super) fn header(&self, url: &Url) -> Option<HeaderValue> {
+        let store = lock(&self.0);
+        let pairs = store.get_request_values(url);
+        let line = Vec::from_iter(pairs.map(|(name, value)| format!("{name}={value}"))).join("; ");
+        HeaderValue::try_from(line).ok().filter(|it| !it.is_empty())
+    }
+}
+
+/// Results whose later parts need no second download, by the arguments of their call. Oldest first.
+#[derive(Default)]
+pub(crate) struct LongPages(Mutex<VecDeque<(String, Arc<str>, Instant)>>);
+
+impl LongPages {
+    pub(super) fn get(&self, call: &str) -> Option<Arc<str>> {
+        let mut pages = lock(&self.0);
+        pages.retain(|(.., fetched)| fetched.elapsed() < MAX_AGE);
+        let (_, text, _) = pages.iter().rfind(|(other, ..)| other == call)?;
+        Some(text.clone())
+    }
+
+    pub(super) fn forget(&self, call: &str) {
+        lock(&self.0).retain(|(other, ..)| other != call);
+    }
+
+    pub(super) fn keep(&self, call: String, text: Arc<str>) {
+        let mut pages = lock(&self.0);
+        pages.push_back((call, text, Instant::now()));
+        while pages.len() > MAX_PAGES
+            || pages.iter().map(|(_, text, _)| text.len()).sum::<usize>() > MAX_BYTES
+        {
+            pages.pop_front();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_oldest_pages_make_room() {
+        for (pages, bytes) in [(MAX_PAGES, 1), (4, MAX_BYTES / 4)] {
+            let (kept, text): (_, Arc<str>) = (LongPages::default(), "x".repeat(bytes).into());
+            (0..=pages).for_each(|page| kept.keep(page.to_string(), text.clone()));
+            assert!(kept.get("0").is_none() && kept.get("1").is_some());
+        }
+    }
+}
