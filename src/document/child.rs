@@ -19,7 +19,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::{Semaphore, oneshot};
 
-use super::{docx, html, office, pdf, pptx, sheet};
+use super::{docx, office, pdf, pptx, sheet};
 use crate::process;
 
 const FLAG: &str = "--convert";
@@ -45,8 +45,6 @@ pub(crate) enum Conversion {
     Office,
     /// A workbook, as the JSON of its [`sheet::Sheet`]s.
     Sheets,
-    /// The page at this URL, as the HTML of its article.
-    Article(String),
 }
 
 impl Conversion {
@@ -54,7 +52,6 @@ impl Conversion {
         let text = match self {
             Self::Pdf => pdf::to_text(bytes, Instant::now() + SOFT_LIMIT)?,
             Self::Sheets => serde_json::to_string(&sheet::read(bytes)?)?,
-            Self::Article(url) => html::find_article(str::from_utf8(bytes)?, url)?,
             Self::Office => {
                 let mut package = office::Package::open(bytes)?;
                 let main = package.main_part()?;

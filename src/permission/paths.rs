@@ -163,8 +163,7 @@ impl Folder {
             let name = Path::new(path).file_name().and_then(OsStr::to_str);
             let example = name.filter(|name| *name != path).unwrap_or("notes.md");
             bail!(
-                "{path} is outside the working folder, and only the user can open another, with \
-                 --add-dir. Use a relative path inside it, such as \"{example}\""
+                "{path} is outside the working folder (and any --add-dir). Use a relative path inside it, such as \"{example}\""
             );
         }
         ensure!(

@@ -185,6 +185,8 @@ impl Drop for Writer {
         if self.header.is_some() {
             let _ = std::fs::remove_file(&self.path);
         }
+        // Closing would not do: a child that is just starting shares the file until it execs.
+        let _ = self.file.unlock();
     }
 }
 

@@ -60,7 +60,7 @@ fn a_row_is_the_result_object_and_its_id() {
         .json();
     let mut expected = single;
     expected["id"] = json!("1");
-    for own in ["session", "seconds"] {
+    for own in ["session", "seconds", "digest"] {
         expected[own] = row[own].clone();
     }
     assert_eq!(row, expected);

@@ -113,7 +113,7 @@ fn a_result_larger_than_the_window_is_cut_and_can_be_read_on() {
 fn input_that_can_never_fit_is_refused_and_not_shortened() {
     let (world, input) = (World::new(), "word ".repeat(10_000));
     let model = world.model([error(400, "maximum context length is 4000 tokens")]);
-    let known = world.pipe(&input, ["--format", "json", "--context-window", "4000"]);
+    let known = world.run([&input, "--format", "json", "--context-window", "4000"]);
     known.fails_as(3, "context_overflow").has("send less");
     assert_eq!(model.count(), 0);
     world

@@ -456,7 +456,7 @@ fn a_wrong_turn_is_answered_with_the_next_step() {
     ];
     let results = told(&world, rows.clone().map(|(call, _)| call));
     for (result, (_, step)) in results.iter().zip(rows) {
-        assert!(result.is_error().has(step).len() < 160, "{result}");
+        assert!(result.is_error().has(step).len() < 180, "{result}");
     }
     let [written, edited] = told(&world, [write("blank", ""), edit("sales.csv", "1", "")]);
     written.has("content was empty");

@@ -107,7 +107,7 @@ fn delegating(world: &World) -> Arc<Model> {
 }
 
 /// Would show as an element, and change the title, if it were ever taken for markup.
-const MARKUP: &str = "</pre></div><img src=x onerror=\"document.title='hit'\"> &amp; 晴";
+const MARKUP: &str = "</pre></div><img src=x onerror=\"document.title='hit'\"> & 晴";
 
 /// One pixel, in base64.
 pub const GIF: &str = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7";

@@ -25,12 +25,6 @@ struct AgentRequest {
     session: Option<String>,
     /// Fail if the session does not exist, and do not create it.
     existing: Option<bool>,
-    #[serde(flatten)]
-    form: Form,
-}
-
-#[derive(Deserialize)]
-struct Form {
     stream: Option<bool>,
     /// Add `answer_html` to the result.
     html: Option<bool>,
@@ -41,8 +35,8 @@ struct DecisionRequest {
     reason: Option<String>,
     /// Of the calls that the caller has seen, which may since have made way for others.
     ids: Option<Vec<String>>,
-    #[serde(flatten)]
-    form: Form,
+    stream: Option<bool>,
+    html: Option<bool>,
 }
 
 pub(super) async fn run(
@@ -60,7 +54,7 @@ pub(super) async fn run(
         ..Turn::default()
     };
     let job = queued.job(request.session.as_deref()).await?;
-    Ok(respond(job, Work::Task(turn), request.form).await)
+    Ok(respond(job, Work::Task(turn), request.stream, request.html).await)
 }
 
 /// `decision` is given the request's reason.
@@ -85,12 +79,12 @@ pub(super) async fn decide(
         return conflict("other_pending", message);
     }
     let work = Work::Decision(decision(request.reason.unwrap_or_default()));
-    Ok(respond(job, work, request.form).await)
+    Ok(respond(job, work, request.stream, request.html).await)
 }
 
-async fn respond(job: Job, work: Work, form: Form) -> Response {
-    let (session, html) = (job.session(), form.html == Some(true));
-    if form.stream == Some(true) {
+async fn respond(job: Job, work: Work, stream: Option<bool>, html: Option<bool>) -> Response {
+    let (session, html) = (job.session(), html == Some(true));
+    if stream == Some(true) {
         let name = session.clone();
         let (buffer, events) = EventBuffer::new(String::new(), move |event| {
             Line::of(event, name.as_deref()).map(|line| frame(&line))

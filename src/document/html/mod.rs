@@ -1,5 +1,7 @@
 //! HTML as text for a model: what a reader sees, then the scripts and data that the page holds.
 
+mod article;
+mod format;
 mod metadata;
 mod parse;
 mod pre;
@@ -11,11 +13,10 @@ mod writer;
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
 use dom_query::Document;
-use serde::Deserialize;
 use url::Url;
 
+pub(crate) use self::format::Format;
 use self::parse::parse;
 use self::walk::Walker;
 use crate::text::brief;
@@ -23,22 +24,8 @@ use crate::text::brief;
 /// A page that has scripts and less text than this is probably filled in by them.
 const MIN_PROSE_BYTES: usize = 200;
 
-/// Finding the article takes more than linear time, so a larger page is given whole.
-const ARTICLE_NODES: usize = 100_000;
-
 /// After this long the parser stops, and the text is what it has read.
 const PARSE_TIME: Duration = Duration::from_secs(10);
-
-/// How HTML is shown. In other text, `Raw` differs only by keeping `\uXXXX` escapes.
-#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Format {
-    #[default]
-    Markdown,
-    Readable,
-    Text,
-    Raw,
-}
 
 /// A parsed page.
 pub(crate) struct Page {
@@ -68,8 +55,7 @@ impl Page {
         found.nodes().iter().filter_map(target).collect()
     }
 
-    /// `article` is what [`find_article`] found, for the format `readable`.
-    pub fn text(&self, format: Format, article: Option<&str>) -> String {
+    pub fn text(&self, format: Format) -> String {
         let Self {
             document,
             cut,
@@ -87,9 +73,9 @@ impl Page {
             parts.push(format!("Title: {title}"));
         }
         if format == Format::Readable {
-            let read = |article| Walker::read(&Self::new(article, url).document, url, base, true);
+            let read = |article| Walker::read(&article, url, base, format);
             // So little may be left that the page cannot be an article.
-            if let Some(article) = article
+            if let Some(article) = article::find(document.clone())
                 .map(read)
                 .filter(|it| it.prose_bytes >= MIN_PROSE_BYTES)
             {
@@ -98,7 +84,12 @@ impl Page {
             }
             parts.push("[No article was found, so this is the whole page.]".to_owned());
         }
-        let page = Walker::read(document, url, base, format != Format::Text);
+        let whole = if format == Format::Text {
+            format
+        } else {
+            Format::Markdown
+        };
+        let page = Walker::read(document, url, base, whole);
         let needs_scripts = page.prose_bytes < MIN_PROSE_BYTES && page.metadata.has_scripts();
         parts.push(page.out.text);
         if needs_scripts {
@@ -119,41 +110,4 @@ impl Page {
 /// The text of a short piece of HTML.
 pub(crate) fn plain(snippet: &str) -> String {
     Document::fragment(snippet).text().to_string()
-}
-
-/// The HTML of a page's main text alone.
-pub(super) fn find_article(source: &str, url: &str) -> anyhow::Result<String> {
-    let page = Page::new(source, &url.parse()?);
-    ensure!(
-        page.cut.is_none() && page.document.tree.len() < ARTICLE_NODES,
-        "the page is too large"
-    );
-    let options = rs_trafilatura::Options {
-        url: Some(url.to_owned()),
-        include_links: true,
-        include_formatting: true,
-        ..Default::default()
-    };
-    let found = rs_trafilatura::extract_with_options(source, &options)?;
-    if std::path::Path::new("/tmp/exp-text").exists() {
-        return Ok(format!(
-            "<p>{}",
-            found
-                .content_text
-                .replace('&', "&amp;")
-                .replace('<', "&lt;")
-                .replace('\n', "<br>")
-        ));
-    }
-    if std::path::Path::new("/tmp/exp-smoothie").exists() {
-        return Ok(
-            dom_smoothie::Readability::with_document(page.document, None, None)
-                .and_then(|mut it| it.parse())
-                .ok()
-                .context("none")?
-                .content
-                .to_string(),
-        );
-    }
-    found.content_html.context("there is no article")
 }

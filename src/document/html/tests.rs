@@ -2,8 +2,7 @@ use super::*;
 
 fn shown(source: &str, format: Format) -> String {
     let url = Url::parse("https://site.test/a/page.html").unwrap();
-    let article = (format == Format::Readable).then(|| find_article(source, url.as_str()).ok());
-    Page::new(source, &url).text(format, article.flatten().as_deref())
+    Page::new(source, &url).text(format)
 }
 
 #[track_caller]
@@ -130,7 +129,7 @@ fn a_page_that_scripts_fill_in_says_so_and_shows_its_payload() {
     let payload = format!("{{\"pad\":\"{}\",\"temp\":17}}", "x".repeat(50_000));
     let source = format!("<div id=app></div><script type=application/json>{payload}</script>");
     let text = shown(&source, Format::Markdown);
-    assert!(text.contains("JavaScript is not run") && text.ends_with(&payload));
+    assert!(text.contains("render=true") && text.ends_with(&payload));
 
     let text = shown(&(source + &prose()), Format::Markdown);
     assert!(!text.contains("JavaScript") && text.ends_with("[cut; format raw has all]"));
@@ -148,6 +147,28 @@ fn readable_gives_the_article_or_else_everything() {
     let text = shown(&hidden, Format::Readable);
     assert!(text.contains("whole page"), "{text}");
     assert!(text.contains("Rain"), "{text}");
+}
+
+#[test]
+fn readable_drops_captions_and_teasers_and_keeps_code_and_headings() {
+    let inside = "<figure><img src=a.png><figcaption>Photo: An Agency</figcaption></figure>\
+        <p><a href=/other>Ten more storms that you will not believe</a></p>\
+        <h2><a href=#wind>Wind</a></h2><pre><span class=meta>#[gale]</span></pre>\
+        <p>The harbour has been closed since <span class=date>Monday</span>.</p>";
+    let text = shown(
+        &format!("<article>{0}{inside}{0}</article>", prose()),
+        Format::Readable,
+    );
+    assert!(
+        !text.contains("Agency") && !text.contains("Ten more"),
+        "{text}"
+    );
+    assert!(
+        ["## Wind", "#[gale]", "Monday"]
+            .iter()
+            .all(|it| text.contains(it)),
+        "{text}"
+    );
 }
 
 #[test]

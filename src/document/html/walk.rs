@@ -3,6 +3,7 @@
 use dom_query::{Document, NodeData, NodeRef};
 use url::{Position, Url};
 
+use super::format::Format;
 use super::metadata::Metadata;
 use super::pre;
 use super::table::{Grid, is_layout};
@@ -21,8 +22,9 @@ pub(super) struct Walker<'a> {
     pub out: Writer,
     page: &'a Url,
     base: &'a Url,
-    /// Whether to write links, images, attributes and inline marks.
+    /// Whether to write links, images and inline marks.
     marked_up: bool,
+    shows_attributes: bool,
     /// How much of the text is the page's own words, and not URLs or Markdown.
     pub prose_bytes: usize,
     pub metadata: Metadata,
@@ -33,12 +35,13 @@ pub(super) struct Walker<'a> {
 }
 
 impl<'a> Walker<'a> {
-    pub fn read(document: &Document, page: &'a Url, base: &'a Url, marked_up: bool) -> Self {
+    pub fn read(document: &Document, page: &'a Url, base: &'a Url, format: Format) -> Self {
         let mut walker = Self {
             out: Writer::default(),
             page,
             base,
-            marked_up,
+            marked_up: format != Format::Text,
+            shows_attributes: format == Format::Markdown,
             metadata: Metadata::default(),
             prose_bytes: 0,
             url_bytes: 0,
@@ -94,7 +97,7 @@ impl<'a> Walker<'a> {
     fn notes(&mut self, node: &NodeRef, start: usize) -> Vec<String> {
         let shown = self.out.text.get(start..).unwrap_or_default();
         match node.element_ref() {
-            Some(element) if self.marked_up => self.metadata.attributes(&element, shown),
+            Some(element) if self.shows_attributes => self.metadata.attributes(&element, shown),
             _ => Vec::new(),
         }
     }

@@ -4,10 +4,9 @@ use anyhow::Context;
 use url::Url;
 
 use super::body::Body;
-use crate::document::child::{self, Conversion};
 use crate::document::escapes::unescape;
 use crate::document::html::{self, Format};
-use crate::document::{self, Content, SNIFF_BYTES};
+use crate::document::{self, Content, SNIFF_BYTES, child};
 use crate::text::{brief, head};
 
 pub(super) struct Page {
@@ -34,13 +33,8 @@ pub(super) async fn convert(
     }
     let (source, media_type) = (body.decode(), body.media_type());
     let is_html = is_html(&media_type, &source);
-    let mut article = None;
-    if is_html && format == Format::Readable {
-        let conversion = Conversion::Article(body.url.to_string());
-        article = child::convert(conversion, source.as_bytes()).await.ok();
-    }
     let Body { url, cut, .. } = body;
-    // Our own HTML converter has limits of its own, so it needs no process.
+    // The HTML converter has limits of its own, so it needs no process.
     let work = move || {
         let is_parsed = is_html && (format != Format::Raw || selector.is_some());
         let page = is_parsed.then(|| html::Page::new(&source, &url));
@@ -48,7 +42,7 @@ pub(super) async fn convert(
         let may_have_escapes = ["json", "javascript", "html"].map(|it| media_type.contains(it));
         let text = match page {
             _ if format == Format::Raw => source,
-            Some(page) => match page.text(format, article.as_deref()) {
+            Some(page) => match page.text(format) {
                 text if format == Format::Text || text.is_empty() => text,
                 text => with_source(&url, &text),
             },
