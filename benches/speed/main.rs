@@ -5,6 +5,7 @@
 
 mod bare;
 mod cache;
+mod crawl;
 mod load;
 mod mcp;
 mod report;
@@ -30,7 +31,7 @@ use stage::Stage;
 
 type Row = (&'static str, fn(&Stage) -> Result<Vec<Figure>>);
 
-const ROWS: [Row; 11] = [
+const ROWS: [Row; 12] = [
     ("start", task::start),
     ("slow-server", task::slow_server),
     ("steps", task::steps),
@@ -39,6 +40,7 @@ const ROWS: [Row; 11] = [
     ("deltas", task::deltas),
     ("bytes", task::bytes),
     ("cache", cache::cache),
+    ("crawl", crawl::crawl),
     ("batch", load::batch),
     ("big-batch", load::big_batch),
     ("serve", load::serve),

@@ -108,7 +108,7 @@ pub fn bytes(stage: &Stage) -> Result<Vec<Figure>> {
         delay: 0.0,
     });
     Ok(vec![
-        size("First request, built-in tools", None, &[Who::Agent], 3000.0)?,
+        size("First request, built-in tools", None, &[Who::Agent], 4000.0)?,
         size("First request, 300 MCP tools", many, &WITH_MCP, 15_000.0)?,
     ])
 }

@@ -167,3 +167,21 @@ fn a_server_that_keeps_passing_calls_on_as_text_gets_json_for_this_run_alone() {
     }
     assert_eq!(model.count(), 6);
 }
+
+#[test]
+fn a_small_model_is_held_to_the_links_on_a_page_and_an_admission_is_no_answer() {
+    let world = World::new();
+    let site = world.site([("/", Reply::html("<a href=/>Home</a> <a href=/b>More</a>"))]);
+    let model = world.model([
+        action("fetch", json!({"url": site.at("/")})),
+        finish("I could not find it."),
+    ]);
+    world
+        .run([SCHEMA, &format!("who runs {}", site.at("/"))])
+        .fails(6)
+        .says("could not find");
+    assert_eq!(
+        allowed(&model.chat(1))["fetch"]["url"]["enum"],
+        json!([site.at("/b")])
+    );
+}

@@ -103,3 +103,27 @@ fn no_control_sequence_of_a_model_or_a_tool_reaches_the_screen() {
         }
     }
 }
+
+#[test]
+fn an_edit_shows_its_diff_and_a_command_its_output_while_it_runs_and_after() {
+    let world = World::new();
+    world.file("a.ini", "size = 3\ncolour = red\n");
+    let command = "echo step$((1+1)); until [ -e go ]; do sleep 0.05; done; seq 1000 1100";
+    world.model([
+        call(
+            "edit_file",
+            json!({"path": "a.ini", "old": "red", "new": "blue"}),
+        ),
+        call("shell", json!({"command": command})),
+        say("done"),
+    ]);
+    let mut terminal = world.terminal(["--yes", "go"]);
+    terminal
+        .expect("-colour = red")
+        .expect("+colour = blue")
+        .expect("step2");
+    world.file("go", "");
+    plain(&terminal.finish().exits(0).err)
+        .has("1099\n  1100")
+        .lacks("1050");
+}

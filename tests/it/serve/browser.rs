@@ -127,6 +127,29 @@ impl Browser {
         self.call("Input.dispatchKeyEvent", key);
     }
 
+    /// With the mouse, so that the second click lands on whatever is there by then.
+    pub fn double_click(&mut self, selector: &str) {
+        let place = self.eval(&format!(
+            "document.querySelector({selector:?}).getBoundingClientRect().toJSON()"
+        ));
+        let [x, y] = ["x", "y"].map(|side| place[side].as_f64().unwrap() + 20.0);
+        for (count, kind) in [
+            (1, "mousePressed"),
+            (1, "mouseReleased"),
+            (2, "mousePressed"),
+            (2, "mouseReleased"),
+        ] {
+            let event =
+                json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": count});
+            self.call("Input.dispatchMouseEvent", event);
+        }
+    }
+
+    pub fn reload(&mut self) {
+        self.eval("window.stale = true, location.reload()");
+        self.until("!window.stale && document.readyState === 'complete'");
+    }
+
     /// Nothing in `MARKUP` became an element or ran.
     #[track_caller]
     pub fn took_text_as_text(&mut self) {

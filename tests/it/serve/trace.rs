@@ -137,3 +137,22 @@ fn checks_and_cost_show_on_the_terminal_and_in_the_trace() {
         .has("$0.20")
         .has("<dd>$0.40</dd>");
 }
+
+#[test]
+fn a_stopped_or_failed_run_has_its_real_times_and_its_slowest_step_marked() {
+    let world = World::new();
+    let sleeping = call("shell", json!({"command": "sleep 60"}));
+    for last in [Reply::sse().text("so far").hang(), sleeping] {
+        world.model([multiply(), last]);
+        world
+            .run(["--session=t", "--yes", "--timeout=3", "go"])
+            .fails(4);
+    }
+    let file = world.file("trace.html", trace(&world));
+    let Some(mut browser) = Browser::open(&format!("file://{}", file.display())) else {
+        return;
+    };
+    let slowest = browser.text("summary:has(.slowest)");
+    slowest.has("no reply").has("sleep 60").lacks(" ms");
+    assert_eq!(browser.text(".slowest").lines().count(), 2);
+}

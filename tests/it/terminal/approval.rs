@@ -82,3 +82,20 @@ fn the_question_hides_nothing_in_silence() {
     }
     terminal.finish().exits(0);
 }
+
+#[test]
+fn a_prefix_is_allowed_for_the_run_and_a_reason_reaches_the_model() {
+    let world = World::new();
+    let lines = ["touch a.txt", "touch b.txt", "touch c.txt; rm a.txt"];
+    let replies = lines.map(|command| call("shell", json!({"command": command})));
+    let model = world.model(replies.into_iter().chain([say("done")]));
+    let mut terminal = world.terminal(["-q", "go"]);
+    terminal.expect("`touch *`").type_keys("p\r");
+    terminal
+        .expect("rm a.txt")
+        .expect("`rm *`")
+        .type_keys("n Keep It\r");
+    terminal.finish().exits(0);
+    model.last().latest().is_error().has("Keep It");
+    assert!(world.exists("b.txt") && !world.exists("c.txt"));
+}

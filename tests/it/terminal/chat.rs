@@ -132,3 +132,44 @@ fn sigterm_at_the_prompt_leaves_the_terminal_as_it_was() {
     terminal.finish().exits(143);
     world.no_orphans();
 }
+
+#[test]
+fn the_model_is_changed_and_the_last_answer_replaced_also_in_the_stored_session() {
+    let world = World::new();
+    world.config("[prices.other]\ninput = 1000\noutput = 0");
+    let model = world.model([say("first"), say("second"), say("third")]);
+    let mut terminal = world.terminal(["chat", "--session=s"]);
+    for line in ["/mod\t other\r", "one\r", "two\r", "/ret\t\r", "/modle x\r"] {
+        enter(&mut terminal, line);
+    }
+    terminal.expect("did you mean /model?");
+    enter(&mut terminal, "/cost\r").expect("$0.30");
+    leave(terminal);
+    assert_eq!(
+        (model.count(), &model.last().body["model"]),
+        (3, &json!("other"))
+    );
+    world.run(["--session=s", "three"]).exits(0);
+    assert_eq!(model.last().said_by("assistant"), ["first", "third"]);
+    assert_eq!(model.last().said_by("user"), ["one", "two", "three"]);
+}
+
+#[test]
+fn a_file_is_attached_a_command_is_run_and_a_turn_or_a_session_is_resumed() {
+    let world = World::new();
+    world.file("docs/plan.md", "on Friday");
+    let model = world.model([say("ok"), Reply::sse().text("so far").hang(), say("whole")]);
+    world.run(["--session=earlier", "before"]).exits(0);
+    let mut terminal = world.terminal(["chat"]);
+    enter(&mut terminal, "!echo $((6*7007))\r").expect("42042");
+    enter(&mut terminal, "看看@do\tpl\t的内容\r")
+        .expect("so far")
+        .type_keys("unseen\x03");
+    enter(&mut terminal, "/resume\r").expect("whole");
+    model.last().latest().has("docs/plan.md:\non Friday");
+    enter(&mut terminal, "/resume\r").expect("before");
+    enter(&mut terminal, "/resume ear\t\r");
+    enter(&mut terminal, "after\r");
+    leave(terminal).err.lacks("unseen");
+    assert_eq!(model.last().said_by("user"), ["before", "after"]);
+}

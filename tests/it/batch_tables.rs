@@ -1,0 +1,138 @@
+//! Spreadsheets into a batch, and out of it.
+
+use calamine::{Data, Reader, Xlsx};
+use rust_xlsxwriter::{ExcelDateTime, Format, Workbook};
+
+use crate::rig::*;
+
+fn echo(world: &World) -> std::sync::Arc<Model> {
+    world.model_with(|chat| match chat.latest() {
+        task if task.contains("FAIL") => error(400, "no such place"),
+        task if task.contains("Slow") => Reply::sse().pause(0.3).text(&task).end("stop"),
+        task => say(&task),
+    })
+}
+
+#[test]
+fn the_table_has_every_row_in_order_and_a_second_run_does_only_what_changed() {
+    let world = World::new();
+    let batch = |rows: &str| {
+        world.file("in.csv", format!("ID;City;Status\n{rows}"));
+        let model = echo(&world);
+        world.run([
+            "batch",
+            "in.csv",
+            "--template={city}",
+            "-o",
+            "o.jsonl",
+            "--table",
+            "o.csv",
+        ]);
+        let mut asked = Vec::from_iter(model.chats().iter().map(Chat::latest));
+        asked.sort();
+        (asked.join(" "), world.read("o.csv"))
+    };
+    let (_, table) = batch("a;Slow;-3\nb;FAIL;\nc;=1+1;\"x, y\"\n");
+    table.has("\u{feff}ID,City,Status,answer,status_2,error\na,Slow,-3,Slow,ok,\nb,FAIL,,,error,");
+    table
+        .has("no such place")
+        .has("\nc,'=1+1,\"x, y\",'=1+1,ok,\n");
+    let (asked, table) = batch("c;上海;\nb;Bern;\na;Slow;new\n");
+    assert_eq!(asked, "Bern 上海");
+    table.has("\nc,上海,,上海,ok,\nb,Bern,,Bern,ok,\na,Slow,new,Slow,ok,\n");
+    assert_eq!(batch("a;Slow;\nc;=1+1;\n").0, "=1+1");
+    assert_eq!(
+        batch("a;Slow;\n"),
+        (
+            String::new(),
+            "\u{feff}ID,City,Status,answer,status_2,error\na,Slow,,Slow,ok,\n".into()
+        )
+    );
+    world
+        .run([
+            "batch",
+            "in.csv",
+            "--template={city}",
+            "--table",
+            "./in.csv",
+        ])
+        .fails(2)
+        .says("file of tasks");
+}
+
+#[test]
+fn rows_without_a_digest_still_count_as_done() {
+    let world = World::new();
+    world.file(
+        "o.jsonl",
+        "{\"id\":\"1\",\"status\":\"ok\",\"answer\":\"earlier\"}\n",
+    );
+    let model = echo(&world);
+    world
+        .pipe(
+            "one\ntwo\n",
+            ["batch", "-", "-o", "o.jsonl", "--table", "o.tsv"],
+        )
+        .exits(0);
+    assert_eq!(model.count(), 1);
+    world.read("o.tsv").has("one\tearlier\tok");
+}
+
+#[test]
+fn a_workbook_is_read_as_it_is_shown_and_written_with_numbers_but_no_formulas() {
+    let world = World::new();
+    let format = |code| Format::new().set_num_format(code);
+    let mut book = Workbook::new();
+    book.add_worksheet().write(0, 0, "Read me first").unwrap();
+    let sheet = book.add_worksheet().set_name("Trips").unwrap();
+    sheet.write(0, 1, "Our trips").unwrap();
+    sheet
+        .write_row(2, 1, ["City", "Day", "Zip", "Rate", "Note"])
+        .unwrap();
+    sheet
+        .merge_range(3, 1, 4, 1, "Oslo", &Format::new())
+        .unwrap();
+    let day = ExcelDateTime::from_ymd(2024, 3, 15).unwrap();
+    sheet
+        .write_with_format(3, 2, &day, &format("d/m/yy"))
+        .unwrap();
+    sheet.write_with_format(3, 3, 150, &format("0000")).unwrap();
+    sheet.write_with_format(3, 4, 0.07, &format("0%")).unwrap();
+    sheet.write(4, 5, "say \"hi\"\n\tagain").unwrap();
+    book.save(world.dir.join("in.xlsx")).unwrap();
+    let model = world.model([say(r#"{"sky": "=A1", "low": -3.5}"#)]);
+    let template = "--template={city}|{day}|{zip}|{rate}|{note}";
+    let args = [
+        "batch",
+        "in.xlsx",
+        template,
+        "-j1",
+        "--schema=sky, low:number",
+        "--table=o.xlsx",
+    ];
+    world.run(args).exits(0).says("only the sheet Trips");
+    let asked = Vec::from_iter(model.chats().iter().map(Chat::latest));
+    assert_eq!(
+        asked,
+        ["Oslo|2024-03-15|0150|7%|", "Oslo||||say \"hi\"\n\tagain"]
+    );
+    let mut written: Xlsx<_> = calamine::open_workbook(world.dir.join("o.xlsx")).unwrap();
+    let cells = written.worksheet_range("Sheet1").unwrap();
+    let text = |it: &str| Data::String(it.into());
+    assert_eq!(
+        [2, 5, 6].map(|x| cells[(1, x)].clone()),
+        [text("0150"), text("=A1"), Data::Float(-3.5)]
+    );
+
+    let second = book
+        .add_worksheet()
+        .write_row(0, 0, ["city", "day", "zip", "rate", "note"])
+        .unwrap();
+    second.write(1, 0, "Bern").unwrap();
+    book.save(world.dir.join("in.xlsx")).unwrap();
+    world.run(args).fails(2).says("--sheet");
+    world
+        .run([&args[..], &["--sheet=sheet3"]].concat())
+        .exits(0);
+    model.last().latest().has("Bern");
+}
