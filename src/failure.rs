@@ -82,6 +82,9 @@ pub struct Failure {
     signal: Option<u8>,
     #[serde(skip)]
     pub(crate) remedy: Option<Remedy>,
+    /// The endpoint has read the request and refuses what is in it, so waiting would not help.
+    #[serde(skip)]
+    pub(crate) blames_body: bool,
 }
 
 /// What may turn a failed request into a good one.
@@ -111,6 +114,7 @@ impl Failure {
             message: message.into(),
             signal: None,
             remedy: None,
+            blames_body: false,
         }
     }
 

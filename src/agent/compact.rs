@@ -75,6 +75,9 @@ impl Run<'_> {
             };
             compaction = self.replacing(replaced, summary, limit);
         }
+        if result_chars.is_some() {
+            self.journal.reads.forget_parts();
+        }
         self.record(&Event::Compaction(Compaction {
             result_chars,
             seconds: began.elapsed().as_secs_f64(),
@@ -159,10 +162,8 @@ impl Run<'_> {
 
 fn is_lasting(failure: &Failure) -> bool {
     use Code::*;
-    matches!(
-        failure.code,
-        BadRequest | ContextOverflow | Refusal | BadReply
-    )
+    // A proxy's 404 or a maintenance page is a `BadRequest` too, and passes.
+    failure.blames_body || matches!(failure.code, ContextOverflow | Refusal | BadReply)
 }
 
 /// What is kept of `older` when there is no summary.

@@ -22,6 +22,8 @@ pub(super) struct Guide {
     pub reminder: Option<String>,
     /// Why an answer now would be premature.
     unfinished: Option<Unfinished>,
+    /// A translation may say "I cannot" and be right.
+    translates: bool,
 }
 
 impl Guide {
@@ -34,9 +36,7 @@ impl Guide {
         let offers = |name: &str| tools.iter().any(|spec| spec.name == name);
         let mut task = Mentions::new(&progress.task, folder);
         task.files.retain(|_| offers("read_file"));
-        // A URL in a task that edits is text to be put in or taken out.
-        let edits = task.changes || task.adds;
-        task.urls.retain(|_| offers("fetch") && !edits);
+        task.urls.retain(|_| offers("fetch"));
         let state = State {
             task,
             calls: &progress.calls,
@@ -61,6 +61,8 @@ impl Guide {
             actions: any_of(actions),
             reminder: progress.calls.last().map(remind),
             unfinished,
+            translates: progress.task.to_lowercase().contains("translate")
+                || progress.task.contains('译'),
         }
     }
 
@@ -71,7 +73,7 @@ impl Guide {
             i don't have|i do not have|not available in|not provided in|not mentioned in|\
             not specified in|not found in|not listed in|我无法|我不能|抱歉|未找到|没有找到|未提供|未提及";
         let answer = head(answer, 200).to_lowercase();
-        let admits = ADMISSIONS.split('|').any(|words| answer.contains(words));
+        let admits = !self.translates && ADMISSIONS.split('|').any(|words| answer.contains(words));
         self.unfinished
             .as_ref()
             .or(admits.then_some(&Unfinished::AnswerAdmitsFailure))
@@ -150,10 +152,17 @@ impl State<'_> {
         let made = || self.calls.iter().filter(|call| !call.is_repeat);
         let last = made().next_back();
         let searches = made().filter(|call| call.tool == "search_files").count();
-        let is_missing = |file: &&NamedFile| !file.exists && self.task.writes() && self.can_write;
+        let is_missing = |file: &&NamedFile| {
+            !file.exists && file.may_be_output() && self.task.writes() && self.can_write
+        };
         let is_unfetched = |url: &&String| made().all(|call| call.target != **url);
         let handles_files =
             !self.task.files.is_empty() || made().any(|call| call.tool.contains("_file"));
+        // A command or another program has no target, and may have written anything.
+        let has_written = |call: &CallRecord| {
+            let is_named = self.task.files.iter().any(|file| file.is(&call.target));
+            call.wrote() && (is_named || call.target.is_empty() || self.task.files.is_empty())
+        };
         let must_write = self.task.changes && handles_files || self.output().is_some();
         if let Some(file) = self.task.files.iter().find(|file| self.is_unread(file)) {
             Some(Unfinished::Unread(file.name().to_owned()))
@@ -165,7 +174,7 @@ impl State<'_> {
             Some(Unfinished::NothingFound)
         } else if let Some(file) = self.task.files.iter().find(is_missing) {
             Some(Unfinished::Unwritten(file.name().to_owned()))
-        } else if must_write && self.can_write && !made().any(CallRecord::wrote) {
+        } else if must_write && self.can_write && !made().any(has_written) {
             Some(Unfinished::Unchanged)
         } else {
             last.filter(|last| last.failed && last.tool != "calculator")
@@ -196,7 +205,11 @@ impl State<'_> {
 
     /// The file that the task asks to have written, if it names one.
     fn output(&self) -> Option<&NamedFile> {
-        let last = self.task.files.last().filter(|_| self.task.writes())?;
+        let last = self
+            .task
+            .files
+            .last()
+            .filter(|it| self.task.writes() && (it.exists || it.may_be_output()))?;
         let was_created = self.calls_on(last).next().is_some_and(CallRecord::wrote);
         (!last.exists || last.is_destination || was_created || !self.task.creates).then_some(last)
     }

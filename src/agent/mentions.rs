@@ -35,6 +35,8 @@ pub(super) struct NamedFile {
     pub exists: bool,
     /// The task says "to", "into" or "as" before it.
     pub is_destination: bool,
+    /// The word before it, in lower case, if that is an English one.
+    after: Option<String>,
 }
 
 impl NamedFile {
@@ -49,6 +51,14 @@ impl NamedFile {
         [".txt", ".md", ".csv", ".tsv", ".log"]
             .iter()
             .any(|end| self.name().ends_with(end))
+    }
+
+    /// In "write a command that runs setup.py", the file is only talked about.
+    pub fn may_be_output(&self) -> bool {
+        let leads = format!("{CREATING} to into as in under at file called named new a and");
+        self.after
+            .as_ref()
+            .is_none_or(|word| leads.split(' ').any(|it| it == word))
     }
 
     /// How to refer to it.
@@ -86,9 +96,31 @@ impl Mentions {
             let word = next_word(&rest[start..]);
             rest = &rest[start + word.len()..];
             match word.find("http").filter(|_| word.contains("://")) {
-                Some(at) => mentions.urls.push(word[at..].to_owned()),
+                Some(at) => {
+                    // A URL in a task that edits is text to be put in, unless it is the source.
+                    let lead = format!("{before}{}", &word[..at]);
+                    let is_source = [" from", " using", "从", "根据"]
+                        .iter()
+                        .any(|it| lead.trim_end().ends_with(it));
+                    if is_source || !(mentions.changes || mentions.adds) {
+                        mentions.urls.push(word[at..].to_owned());
+                    }
+                }
                 None => mentions.add_file(before, word, root),
             }
+        }
+        // One adds a line "to" a file and a title at the top "of" it, but the numbers "in" it.
+        if mentions.adds
+            && mentions
+                .files
+                .iter()
+                .all(|it| !it.is_destination && it.after.is_some())
+        {
+            mentions.adds = false;
+            mentions.changes |= mentions
+                .files
+                .iter()
+                .any(|it| it.after.as_deref() == Some("of"));
         }
         mentions
     }
@@ -130,16 +162,28 @@ impl Mentions {
             .iter()
             .find(|name| root.join(name).is_file())
             .cloned();
-        let found = found.or_else(|| by_length.iter().find_map(in_folder));
         let lead = found
             .as_deref()
             .and_then(|name| word.strip_suffix(name))
             .unwrap_or_default();
         let lead = format!("{before}{lead}");
         let lead = lead.trim_end_matches([' ', '"', '\'', '“', '`']);
-        let is_destination = [" to", " into", " as", "到", "入", "为", "进"]
+        let is_destination = [" to", " into", " as", " end of", "到", "入", "为", "进"]
             .iter()
             .any(|end| lead.ends_with(end));
+        let after = lead.rsplit(' ').next().map(str::to_lowercase);
+        let after =
+            after.filter(|it| {
+            let is_apart = word.is_ascii() || found.as_deref() == Some(word);
+            is_apart && it.chars().all(|c| c.is_ascii_alphabetic())
+        });
+        // A file of that name in a subfolder may be read for it, but is not written in its place.
+        let found = found.or_else(|| {
+            by_length
+                .iter()
+                .find_map(in_folder)
+                .filter(|_| !is_destination)
+        });
         let exists = found.is_some();
         match found {
             Some(path) => spellings = vec![path],
@@ -160,6 +204,7 @@ impl Mentions {
                 spellings,
                 exists,
                 is_destination,
+                after,
             });
         }
     }
@@ -180,11 +225,21 @@ fn next_word(text: &str) -> &str {
     let end = match wide.filter(|wide| *wide < plain) {
         Some(wide) => wide,
         None if text[plain..].starts_with("://") => {
-            ends_at(plain, |c| !c.is_ascii_graphic() || "\"'`<>".contains(c)).unwrap_or(text.len())
+            let end = ends_at(plain, |c| !c.is_ascii_graphic() || "\"'`<>".contains(c))
+                .unwrap_or(text.len());
+            let segment = ends_at(end, |c| !c.is_alphanumeric()).unwrap_or(text.len());
+            // Chinese after a path's slash belongs to the URL, if the sentence goes on apart from it.
+            let is_path = text[..end].ends_with(['/', '=']) && text[..end].matches('/').count() > 3;
+            if is_path && !text[segment..].starts_with('.') {
+                segment
+            } else {
+                end
+            }
         }
         None => plain,
     };
-    match text[..end].trim_end_matches(['.', ',', ';', ':', '?', '!', ')']) {
+    let is_stop = |c: char| ".,;:?!".contains(c) || c == ')' && !text[..end].contains('(');
+    match text[..end].trim_end_matches(is_stop) {
         "" => &text[..end],
         word => word,
     }
@@ -238,6 +293,16 @@ mod tests {
     fn sites_versions_and_questions_are_no_orders_to_write() {
         let found = of("Did Node.js 20.1 change what example.com shows?");
         assert!(found.files.is_empty() && !found.writes());
+    }
+
+    #[test]
+    fn a_verb_alone_makes_no_file_an_output() {
+        assert!(!of("Add the numbers in 收入.csv").writes());
+        assert!(!of("Add a title at the top of a.md").adds && of("Add milk to a.md").adds);
+        assert_eq!(of("Add milk to a.md").files[0].name(), "a.md");
+        assert!(!of("Write a command that runs setup.py").files[0].may_be_output());
+        let found = of("Update a.md from http://h/w/北京 and from http://h/w_(city).");
+        assert_eq!(found.urls, ["http://h/w/北京", "http://h/w_(city)"]);
     }
 
     #[test]

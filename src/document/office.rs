@@ -130,6 +130,28 @@ impl Reader<'_> {
             // Settings, text that a tracked change has removed, and copies kept for older programs.
             "pPr" | "del" | "moveFrom" | "Fallback" => String::new(),
             "txbxContent" => format!("\n\n{}", self.children(node, depth)),
+            // Without these marks, 10⁶ would read as 106, and an old price would join the new.
+            "r" => {
+                let is_on = |name| {
+                    child(node, &["rPr", name]).is_some_and(|it| {
+                        !matches!(attribute(it, "val"), Some("0" | "false" | "off"))
+                    })
+                };
+                let drawn = |name| child(node, &["rPr"]).and_then(|it| it.attribute(name));
+                let is_raised = value(node, &["rPr", "vertAlign"]) == Some("superscript")
+                    || drawn("baseline").is_some_and(|it| !it.starts_with(['0', '-']));
+                let is_struck = is_on("strike")
+                    || is_on("dstrike")
+                    || drawn("strike").is_some_and(|it| it != "noStrike");
+                match self.children(node, depth) {
+                    text if text.trim().is_empty() || text.starts_with("[^") => text,
+                    text if is_on("vanish") => format!("[hidden: {text}]"),
+                    text if is_struck => format!("~~{text}~~"),
+                    text if is_raised => format!("^{text}"),
+                    text => text,
+                }
+            }
+            "chart" => "[A chart, left out]\n\n".to_owned(),
             "tbl" => self.table(node, depth),
             "p" => match ((self.prefix)(node), self.children(node, depth).trim()) {
                 (_, "") => String::new(),

@@ -95,22 +95,61 @@ fn rows(cells: Cells) -> anyhow::Result<BTreeMap<u32, Vec<String>>> {
 }
 
 /// A number keeps all its digits. Of its format, only what changes its meaning is applied:
-/// a percentage, and the leading zeros of a postcode.
+/// a percentage, and the pattern of a postcode or an id.
 fn shown(value: Data, format: &str) -> String {
     // Spreadsheets show 15 digits, which hides the error in 0.1 + 0.2.
     let rounded = |number: f64| format!("{number:.14e}").parse().unwrap_or(number);
-    let is_percentage = |format: &str| format.ends_with('%') && !format.ends_with("\\%");
-    let is_padded = format.len() > 1 && format.bytes().all(|byte| byte == b'0');
+    let marks = marks(format);
+    let has = |wanted: &str| {
+        marks
+            .iter()
+            .any(|(c, is_text)| !is_text && wanted.contains(*c))
+    };
     match value {
-        Data::Float(number) if format.split(';').take(1).any(is_percentage) => {
-            format!("{}%", rounded(number * 100.0))
+        Data::Float(number) if has("%") => format!("{}%", rounded(number * 100.0)),
+        Data::Float(number)
+            if has("0") && !has(".,/?Ee") && number >= 0.0 && number.fract() == 0.0 =>
+        {
+            masked(&number.to_string(), &marks)
         }
-        Data::Float(number) if is_padded => format!("{number:0width$}", width = format.len()),
         Data::Float(number) if number.fract() != 0.0 => rounded(number).to_string(),
         Data::Bool(truth) => truth.to_string().to_uppercase(),
         Data::DateTime(moment) => date_or_time(moment),
         other => other.to_string(),
     }
+}
+
+/// The characters of a format for positive numbers, each with whether it is quoted text.
+fn marks(format: &str) -> Vec<(char, bool)> {
+    let (mut rest, mut marks) = (format.chars().take(256), Vec::new());
+    while let Some(mark) = rest.next().filter(|mark| *mark != ';') {
+        match mark {
+            '"' => marks.extend(rest.by_ref().take_while(|c| *c != '"').map(|c| (c, true))),
+            '\\' => marks.extend(rest.next().map(|c| (c, true))),
+            // Padding, and a colour or a locale.
+            '_' | '*' => _ = rest.next(),
+            '[' => _ = rest.find(|c| *c == ']'),
+            _ => marks.push((mark, false)),
+        }
+    }
+    marks
+}
+
+/// `digits` in the places of a pattern such as `00000-000`, filled from the right.
+fn masked(digits: &str, marks: &[(char, bool)]) -> String {
+    let is_place = |mark: &(char, bool)| matches!(mark, ('0' | '#', false));
+    let (first, mut digits) = (marks.iter().position(is_place), digits.chars().rev());
+    let mut backwards = String::new();
+    for (at, mark) in marks.iter().enumerate().rev() {
+        match is_place(mark) {
+            true => backwards.extend(digits.next().or((mark.0 == '0').then_some('0'))),
+            false => backwards.push(mark.0),
+        }
+        if Some(at) == first {
+            backwards.extend(digits.by_ref());
+        }
+    }
+    backwards.trim().chars().rev().collect()
 }
 
 fn date_or_time(moment: ExcelDateTime) -> String {
@@ -151,4 +190,24 @@ pub(super) fn markdown_table<'a>(rows: impl IntoIterator<Item = &'a Vec<String>>
         }
     }
     table
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_format_counts_where_it_changes_the_meaning() {
+        for (number, format, text) in [
+            (1310100.0, r"00000\-000", "01310-100"),
+            (1067.0, "00000;@", "01067"),
+            (12345.0, r#""INV-"0000"#, "INV-12345"),
+            (0.125, "0.0%_)", "12.5%"),
+            (12.0, r#"0"%""#, "12%"),
+            (1234.567, "#,##0.00", "1234.567"),
+            (0.1 + 0.2, "General", "0.3"),
+        ] {
+            assert_eq!(shown(Data::Float(number), format), text);
+        }
+    }
 }

@@ -83,13 +83,17 @@ fn other_api(draft: Draft, error: &ApiError) -> Option<Quirk> {
 }
 
 fn other_form(draft: Draft, error: &ApiError) -> Option<Quirk> {
-    if error.in_stream || !error.is_bad_request() {
+    let lacks_room = error.blames_reply_room();
+    if error.in_stream || !(error.is_bad_request() || lacks_room) {
         return None;
     }
     let api = Route::choose(draft.parameters, draft.address, draft.quirks).api;
     let rejected = api.encode(draft).ok();
-    quirks::called_for(&error.raw).find(|quirk| {
-        let quirks = &with(draft, *quirk);
-        api.encode(Draft { quirks, ..draft }).ok() != rejected
-    })
+    let called_for = quirks::called_for(&error.raw).filter(|_| !lacks_room);
+    called_for
+        .chain(lacks_room.then_some(Quirk::MostTokens(4096)))
+        .find(|quirk| {
+            let quirks = &with(draft, *quirk);
+            api.encode(Draft { quirks, ..draft }).ok() != rejected
+        })
 }

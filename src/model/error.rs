@@ -212,6 +212,18 @@ impl ApiError {
         self.is_bad_request() && matches!(self.status(), 400 | 415 | 422)
     }
 
+    /// The window is so small that the room asked for the reply fills most of it.
+    pub fn blames_reply_room(&self) -> bool {
+        let raw = self.raw.to_lowercase();
+        let window = BEFORE_WINDOW
+            .iter()
+            .chain(&["> "])
+            .find_map(|lead| number_after(&raw, lead));
+        self.classify("").0 == Code::ContextOverflow
+            && self.says(&["max_tokens", "in the completion"])
+            && window.is_some_and(|tokens| tokens <= 65_536)
+    }
+
     /// llama.cpp gives this as a 500.
     pub fn blames_schema(&self) -> bool {
         #[rustfmt::skip]
@@ -253,7 +265,7 @@ impl ApiError {
             }
         }
         let mut failure = Failure::new(code, message);
-        failure.remedy = remedy;
+        (failure.remedy, failure.blames_body) = (remedy, self.blames_body());
         failure
     }
 

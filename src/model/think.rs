@@ -175,8 +175,13 @@ pub(super) fn split_unopened(text: &str) -> Option<(&str, &str)> {
     harmony.or_else(|| {
         MARKS.iter().find_map(|(open, closers)| {
             let (thought, answer) = text.split_once(closers[0])?;
+            // `open` may have been taken for the start of a sentence about it.
+            let opened = thought.trim_start().strip_prefix(open);
+            let thought = opened.unwrap_or(thought);
             let line = thought.rsplit('\n').next().unwrap_or_default();
-            let ended = line.is_empty() || line.ends_with(['.', '!', '?', '。', '！', '？']);
+            let ended = line.is_empty()
+                || line.ends_with(['.', '!', '?', '。', '！', '？'])
+                || line.ends_with(|c: char| c.is_ascii_digit() || opened.is_some() && c != ' ');
             let quoted = thought.matches('`').count() % 2 == 1
                 || line.matches('"').count() % 2 == 1
                 || thought.contains(open)

@@ -147,8 +147,7 @@ impl Policy {
                 if let Some(denial) = self.deny.iter().find(|it| it.matches_command(&text)) {
                     return Ruling::Refuse(denial.as_str().to_owned());
                 }
-                let is_close = |denial: &Pattern| denial.is_about(&command.words[0]);
-                in_doubt |= !command.is_exact && self.deny.iter().any(is_close);
+                in_doubt |= self.deny.iter().any(|denial| denial.is_close_to(command));
             }
             // A denial beats `--yes`, so a line that may break one is never approved in advance.
             if in_doubt {

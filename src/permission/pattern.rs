@@ -3,6 +3,8 @@
 use anyhow::{Context, ensure};
 use globset::{Glob, GlobMatcher};
 
+use super::commands::Command;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
     text: String,
@@ -75,8 +77,23 @@ impl Pattern {
             && (self.glob.is_match(command) || self.glob.is_match(format!("{command} ")))
     }
 
-    /// Whether some arguments could make `program` match.
-    pub(super) fn is_about(&self, program: &str) -> bool {
-        self.is_for_commands && self.glob.glob().glob().split(' ').next() == Some(program)
+    /// Whether `command` may be what this is for, though it does not match: `git -C . push` and
+    /// `git $ACTION` beside `git push *`.
+    pub(super) fn is_close_to(&self, command: &Command) -> bool {
+        let mut wanted = self
+            .glob
+            .glob()
+            .glob()
+            .split(' ')
+            .filter(|word| *word != "*");
+        let Some((program, arguments)) = command.0.split_first() else {
+            return false;
+        };
+        let subcommand = arguments.iter().find(|word| !word.text.starts_with('-'));
+        let mut rest = arguments.iter();
+        self.is_for_commands
+            && wanted.next() == Some(&program.text)
+            && (subcommand.is_some_and(|word| word.expands)
+                || wanted.all(|word| rest.any(|given| given.text == word)))
     }
 }

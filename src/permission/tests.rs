@@ -21,7 +21,7 @@ fn a_line_runs_unasked_only_if_it_is_plain_and_all_of_it_is_allowed() {
     let allow = "shell(echo *),shell(git {log,status} *)";
     for line in [
         "echo", "echo a && git log -3 | echo 2>&1", "git status >/dev/null", "echo 'a; $(b) `c`' *.rs",
-        "(echo a)\necho \"b c\"", "git log \\\n  --oneline", "'echo' 天气",
+        "(echo a)\necho \"b c\"", "git log \\\n  --oneline", "'echo' 天气", "echo a # note",
     ] {
         assert_eq!(ruling(allow, &[], line), Ruling::Run, "{line}");
     }
@@ -29,6 +29,7 @@ fn a_line_runs_unasked_only_if_it_is_plain_and_all_of_it_is_allowed() {
         "", "git push", "echoes", "./echo", "echo a; rm b", "echo $(echo)", "echo \"`rm b`\"", "echo $X",
         "echo <(rm b)", "echo a > b", "echo a >&b", "echo < b", "X=1 echo", "echo a\\\nb", "echo 'a",
         "'echo /../x'", "echo() { rm b; }", "git 2>&1 push", "echo a\rrm b", "echo <<E\na\nE", "echo 'a'#;rm b",
+        "echo a\n\\rm b", "echo ==\nrm b", "echo a =~\nrm b",
     ] {
         assert!(matches!(ruling(allow, &[], line), Ruling::Ask { .. }), "{line}");
     }
@@ -41,17 +42,22 @@ fn a_denial_sees_through_paths_quotes_and_wrappers_and_asks_when_in_doubt() {
     for line in [
         "rm", "/bin/rm a", "\\rm a", "r'm' a", "X=1 rm a", "echo $(rm a)", "if true; then rm a; fi",
         "sudo -u x rm a", "ls | xargs rm", "find . -exec rm {} +", "bash -c 'ls; rm a'", "eval rm a",
-        "git \"push\" -f", "rm>/dev/null a",
+        "git \"push\" -f", "rm>/dev/null a", "env A=1 nice -n 5 taskset 1 rm a",
     ] {
         assert!(matches!(of(line), Ruling::Refuse(_)), "{line}");
     }
     for line in [
         "$X a", "/bin/r? a", "echo rm a | sh", "r\\\nm a", "git $X", "git >log push", "env $X a",
-        "cat <<E\n`rm a`\nE", "sh -c \"$X\"",
+        "cat <<E\n`rm a`\nE", "sh -c \"$X\"", "git -C . push", "env 2>&1 rm a", "env {rm,a}",
+        ". <(echo rm a)", "bash -s x", "echo ==\nrm a",
     ] {
         assert!(matches!(of(line), Ruling::Ask { .. }), "{line}");
     }
-    for line in ["echo rm $HOME > a", "git log 2>&1", "rmdir a", "[ -f a ] && ls", "cat <<'E'\n`rm a`\nE"] {
+    for line in [
+        "find \"$PWD\" -name sh", "timeout 5 echo \"$HOME\"", "env PATH=\"$PATH\" ls", "command -v rm",
+        "bash --version", "git add *.py", "git commit -m \"[x] why?\"", ". venv/bin/activate",
+        "echo rm $HOME > a", "git log 2>&1", "rmdir a", "[ -f a ] && ls", "cat <<'E'\n`rm a`\nE",
+    ] {
         assert_eq!(of(line), Ruling::Run, "{line}");
     }
 }
@@ -68,8 +74,7 @@ fn the_prefixes_on_offer_are_those_that_the_line_lacks() {
 /// bash itself is the judge. `mark` is a function that shows that it ran.
 #[test]
 fn no_line_that_runs_unasked_starts_another_command_in_bash() {
-    let pieces =
-        "echo |echo |a|mark|mark| | |;|&&|\n|'|\"|\\|\\\n|#|$|(|)|`|&|{|}|=|!|\t|2>&1|<|>|$'";
+    let pieces = "echo |echo |a|mark|mark| | |;|&&|\n|'|\"|\\|\\\n|#|$|(|)|`|&|{|}|=|==|=~|\n\\|!|\t|2>&1|<|>|$'";
     let pieces = Vec::from_iter(pieces.split('|').chain(["|"]));
     let (mut random, folder) = (fastrand::Rng::with_seed(5), tempfile::tempdir().unwrap());
     let mut ran = 0;

@@ -26,13 +26,15 @@ const CALL_MARKS: [&str; 7] = [
     "call:default_api:",
 ];
 /// Words with which an answer leads in to a call that it only shows.
-const EXAMPLE_WORDS: [&str; 8] = [
-    "example",
+const EXAMPLE_WORDS: [&str; 10] = [
+    "example:",
+    "example,",
+    "example ",
     "e.g.",
     "such as",
     "look like",
     "looks like",
-    "would",
+    "would be",
     "例",
     "格式",
 ];
@@ -83,6 +85,19 @@ fn announces_call(tag: &str) -> bool {
 /// call says that it is an example, goes on after it, or names a tool that is not offered.
 pub(super) fn has_json_call(text: &str, tools: &[&ToolSpec]) -> bool {
     let text = text.trim().trim_end_matches(['`', ';', '\n', ' ']);
+    // A reply that is nothing but a call is one, whatever fence or tags are around it.
+    let is_bare = text.starts_with(['{', '<']) || text.starts_with("```");
+    let closed = text
+        .rfind('}')
+        .filter(|end| is_bare && text[end + 1..].trim_start().starts_with('<'));
+    let text = closed
+        .filter(|_| text.ends_with('>'))
+        .map_or(text, |end| &text[..=end]);
+    let is_named = |spec: &&ToolSpec| {
+        let name = &spec.name;
+        text.starts_with(&format!("<{name}>")) && text.ends_with(&format!("</{name}>"))
+            || text.starts_with(&format!("{name}{{")) && text.ends_with('}')
+    };
     let last = text.ends_with(['}', ']']).then(|| attempts(text).last());
     let in_json = last.flatten().is_some_and(|(value, _)| {
         let prose = text.split('{').next().unwrap_or_default().to_lowercase();
@@ -90,6 +105,8 @@ pub(super) fn has_json_call(text: &str, tools: &[&ToolSpec]) -> bool {
             && !EXAMPLE_WORDS.iter().any(|word| prose.contains(word))
     });
     let call = text
+        .rfind("\n[")
+        .map_or(text, |line| &text[line + 1..])
         .trim_start_matches('[')
         .trim_end_matches(']')
         .strip_suffix(')');
@@ -100,7 +117,7 @@ pub(super) fn has_json_call(text: &str, tools: &[&ToolSpec]) -> bool {
             let takes = |spec: &ToolSpec| spec.arguments().any(|(name, _)| Some(name) == first);
             tools.iter().any(|spec| spec.name == name && takes(spec))
         });
-    in_json || as_python
+    in_json || as_python || tools.iter().any(is_named)
 }
 
 #[cfg(test)]
@@ -130,6 +147,12 @@ mod tests {
             "<|START_ACTION|>[]",
             "[TOOL_CALLS]read[ARGS]{}",
             "[TOOL_REQUEST]{}",
+            "I would like to see example.txt.\n{\"name\": \"read\", \"arguments\": {}}",
+            "```xml\n<tool_call>{\"name\": \"read\", \"arguments\": {}}</tool_call>\n```",
+            "{\"name\": \"read\", \"arguments\": {}}<|eot_id|>",
+            "<read><path>a</path></read>",
+            "read{\"path\": \"a\"}",
+            "Let me look.\n[read(path=\"a\")]",
             "<|channel|>commentary to=functions.read <|message|>{}",
             "assistantcommentary to=functions.read json{}",
             "```tool_code\nread(path='a')\n```",

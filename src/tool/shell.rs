@@ -17,7 +17,7 @@ use crate::repository;
 /// there could leave code for the user's later runs, outside the sandbox.
 const CACHES: [(&str, &str); 6] = [
     ("npm_config_cache", ".npm"),
-    ("npm_config_devdir", ".cache/node-gyp"),
+    ("npm_package_config_node_gyp_devdir", ".cache/node-gyp"),
     ("YARN_CACHE_FOLDER", ".cache/yarn"),
     ("PIP_CACHE_DIR", ".cache/pip"),
     ("UV_CACHE_DIR", ".cache/uv"),
@@ -123,7 +123,7 @@ impl Shell {
             true => {
                 output
                     + "\n[If that was a write outside the working folder, the sandbox refused it. \
-                   Write in $TMPDIR, or ask the user to run again with --add-dir FOLDER.]"
+                   Write in $TMPDIR, set HOME=$TMPDIR, or ask the user to run again with --add-dir FOLDER.]"
             }
             false => output,
         }

@@ -55,6 +55,13 @@ impl Reads {
         lock(&self.0).remove(path);
     }
 
+    /// Compaction has cut the latest results, so the model sees less than it has read.
+    pub fn forget_parts(&self) {
+        lock(&self.0)
+            .values_mut()
+            .for_each(|seen| seen.parts.clear());
+    }
+
     /// The task's own edit leaves the model knowing as much of the file as it did.
     pub fn edited(&self, path: &Path, before: &[u8], after: &[u8]) {
         if let Some(seen) = lock(&self.0).get_mut(path)
@@ -85,7 +92,10 @@ impl Reads {
                 seen.first_unread().filter(is_rewrite)
             }
             // The first part may have been read in an earlier turn, or through `agent mcp`.
-            None if fits(old, page) || new.len() > old.len() => None,
+            None if new.len() > old.len() => None,
+            None if fits(old, page) && (new.len() > old.len() / 2 || old.lines().count() < 50) => {
+                None
+            }
             None => {
                 let last = old.trim_end().lines().next_back().unwrap_or_default();
                 (!new.contains(last) && is_mostly_from(new, old)).then_some(0)
@@ -104,5 +114,13 @@ impl Reads {
 fn is_mostly_from(new: &str, old: &str) -> bool {
     let lines: HashSet<_> = old.lines().collect();
     let copied = new.lines().filter(|line| lines.contains(line));
+    // With a change in every line, a copy still has many lines and mostly the same words.
+    let words: HashSet<_> = old.split(|c: char| !c.is_alphanumeric()).collect();
+    let own = Vec::from_iter(
+        new.split(|c: char| !c.is_alphanumeric())
+            .filter(|it| !it.is_empty()),
+    );
+    let shared = own.iter().filter(|word| words.contains(*word)).count();
     copied.map(str::len).sum::<usize>() * 2 > new.len()
+        || new.lines().count() >= 20 && shared * 5 > own.len() * 3
 }

@@ -61,6 +61,29 @@ fn the_table_has_every_row_in_order_and_a_second_run_does_only_what_changed() {
 }
 
 #[test]
+fn a_new_system_prompt_is_a_change_and_shards_fill_one_table() {
+    let world = World::new();
+    let model = echo(&world);
+    for flag in ["--shard=1/2", "--shard=2/2", "-q"] {
+        world
+            .pipe(
+                "one\ntwo\n",
+                ["batch", "-", "-o", "o.jsonl", "--table", "o.csv", flag],
+            )
+            .exits(0);
+        world.read("o.csv").has("one,one,ok").has("two,");
+    }
+    assert_eq!(model.count(), 2);
+    world
+        .pipe(
+            "one\ntwo\n",
+            ["batch", "-", "-o", "o.jsonl", "-s", "In French"],
+        )
+        .exits(0);
+    assert_eq!(model.count(), 4);
+}
+
+#[test]
 fn rows_without_a_digest_still_count_as_done() {
     let world = World::new();
     world.file(

@@ -272,13 +272,18 @@ fn render_runs_scripts_reaches_no_closed_address_and_leaves_nothing() {
     let world = World::new();
     let closed = world.site([]);
     let page = format!(
-        "<p id=a></p><iframe src=/hop></iframe><script src={0}/s></script><script>\
+        "<meta charset=utf-8><p id=a></p><iframe src=/hop></iframe><script src={0}/s></script><script>\
          new WebSocket('ws://{1}/'); fetch('{0}/f', {{mode: 'no-cors'}}).catch(() => {{}});\
          fetch('/data').then(r => r.json()).then(n => a.textContent = '气温 ' + (n + 7))</script>",
         closed.url, closed.host
     );
     let site = world.site([
-        ("/", Reply::html(page)),
+        (
+            "/",
+            Reply::html("<script>alert(1); location = '/app/'</script>")
+                .header("Set-Cookie", "door=one"),
+        ),
+        ("/app/", Reply::html(page)),
         ("/data", Reply::json(json!(4))),
         ("/hop", redirect(302, &closed.url)),
     ]);
@@ -291,7 +296,14 @@ fn render_runs_scripts_reaches_no_closed_address_and_leaves_nothing() {
     }
     let temp = tempfile::tempdir().unwrap();
     world.unset("AGENT_BROWSER").env("TMPDIR", temp.path());
-    render().has("气温 11").has(&closed.host);
+    let told = render();
+    told.has("气温 11")
+        .has(&site.at("/app/"))
+        .lacks("render=true");
+    told.has(&format!("closed hosts: {}.]", closed.host));
+    let asked = site.requests();
+    let again = asked.iter().rfind(|request| request.path() == "/").unwrap();
+    assert_eq!(again.header("cookie"), Some("door=one"));
     assert_eq!(closed.connections(), 0);
     assert_eq!(fs::read_dir(&temp).unwrap().count(), 0);
     let mentions_profile = |process: fs::DirEntry| {

@@ -1,7 +1,6 @@
-//! Documents, folders and long input. The samples were written by LibreOffice.
+//! Documents, folders and long input. The Office samples were written by LibreOffice.
 
 use std::fs;
-use std::io::Write;
 use std::path::Path;
 
 use crate::rig::*;
@@ -88,17 +87,19 @@ fn a_notebook_is_read_without_its_pictures_and_stays_json() {
 #[test]
 fn a_document_that_needs_gigabytes_fails_alone() {
     let world = World::new();
-    let mut zip = zip::ZipWriter::new(fs::File::create(world.dir.join("a.docx")).unwrap());
-    let stored =
-        zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
-    // The parser sets room aside for a node at each `<`, before it reads any.
-    zip.start_file("_rels/.rels", stored).unwrap();
-    zip.write_all(&vec![b'<'; 30 << 20]).unwrap();
-    zip.finish().unwrap();
-    world
-        .tool("read_file", json!({"path": "a.docx"}))
-        .is_error()
-        .has("1 GiB");
+    // Its one page is four gibibytes of spaces, deflated twice.
+    world.file("a.pdf", sample("inflates.pdf"));
+    world.tool("read_file", json!({"path": "a.pdf"})).is_error();
+    // SAFETY: `rusage` is plain numbers, and the call only writes to it.
+    let peak_kib = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage.ru_maxrss
+    };
+    assert!(
+        cfg!(target_vendor = "apple") || peak_kib < 1200 << 10,
+        "{peak_kib} KiB"
+    );
 }
 
 #[test]

@@ -96,6 +96,7 @@ fn a_skill_is_listed_and_its_folder_can_be_read_but_not_written_or_left() {
         ".claude/skills/lint/SKILL.md",
         "---\nname: lint\ndescription: Lints it.\n---\n",
     );
+    let skill = skill.canonicalize().unwrap();
     let path = skill.to_str().unwrap();
     prompt(&world, &[])
         .has(path)

@@ -74,8 +74,13 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
             .iter()
             .map(|file| Template::new(file)),
     );
+    let schema = setup::schema(&settings, &Events::default()).map_err(Failure::settings)?;
+    let schema = schema
+        .map(|schema| schema.source.clone())
+        .unwrap_or_default();
+    let orders = format!("{schema} {}", settings.system());
     let prepared = signals
-        .unless(spawn_blocking(move || prepare(&flags, &expect)))
+        .unless(spawn_blocking(move || prepare(&flags, &expect, &orders)))
         .await?;
     let (mut queue, results, mut table, earlier) = prepared
         .unwrap_or_else(|panic| Err(panic.into()))
@@ -83,10 +88,7 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
     let warnings = output::warnings();
     let write_table = |table: Option<Table>, queue: &mut Queue| {
         let Some(table) = table else { return Ok(()) };
-        let schema = setup::schema(&settings, &Events::default()).map_err(Failure::settings)?;
-        let properties = schema
-            .as_ref()
-            .and_then(|it| it.source["properties"].as_object());
+        let properties = schema["properties"].as_object();
         let properties = Vec::from_iter(properties.into_iter().flat_map(|it| it.keys().cloned()));
         let written = table
             .write(queue, &properties)
@@ -121,6 +123,7 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
 fn prepare(
     flags: &Flags,
     expect: &[Template],
+    orders: &str,
 ) -> anyhow::Result<(Queue, Option<Results>, Option<Table>, usize)> {
     let (tasks, out) = (
         &*flags.source.file,
@@ -130,8 +133,14 @@ fn prepare(
         true => "standard input".to_owned(),
         false => tasks.display().to_string(),
     };
-    let mut queue =
-        Queue::read(&flags.source, expect, flags.shard, flags.table.is_some()).context(name)?;
+    let mut queue = Queue::read(
+        &flags.source,
+        expect,
+        flags.shard,
+        orders,
+        flags.table.is_some(),
+    )
+    .context(name)?;
     let table = flags.table.as_ref().map(|path| {
         Table::new(path, &[tasks, out.unwrap_or(tasks)])
             .with_context(|| format!("--table {}", path.display()))

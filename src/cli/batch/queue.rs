@@ -29,17 +29,13 @@ pub(super) struct QueuedTask {
     pub expect: Vec<String>,
     /// Its row, by the queue's columns, where a table is wanted.
     pub cells: Vec<String>,
+    hash: u64,
 }
 
 impl QueuedTask {
     /// Goes into its result, so that a later run can tell whether the task has changed since.
     pub fn digest(&self) -> String {
-        format!("{:016x}", self.hash())
-    }
-
-    fn hash(&self) -> u64 {
-        let digest = Sha256::digest(serde_json::json!([self.text, self.system]).to_string());
-        u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+        format!("{:016x}", self.hash)
     }
 }
 
@@ -55,6 +51,7 @@ pub(super) struct Queue {
 struct Status {
     line: u32,
     hash: u64,
+    is_in_shard: bool,
     waits: bool,
 }
 
@@ -67,24 +64,29 @@ fn fingerprint(id: &str) -> Fingerprint {
 }
 
 impl Queue {
+    /// `orders` are what else shapes every answer: the system prompt and the schema.
     pub fn read(
         source: &Source,
         expect: &[Template],
         shard: Option<Shard>,
+        orders: &str,
         for_table: bool,
     ) -> Result<Self> {
         let template = source.template.clone().unwrap_or_default();
         let mut spool = BufWriter::new(SpooledTempFile::new(IN_MEMORY));
-        let (mut tasks, mut other_shards) = (HashMap::<_, Status>::new(), HashMap::new());
+        let mut tasks = HashMap::<_, Status>::new();
         let (mut count, mut columns) = (0, Vec::new());
         let mut add = |row: &Row| {
             count += 1;
             let id = row.filled("id");
             let expect = Result::from_iter(expect.iter().map(|file| file.fill(row)));
+            let (text, system) = (template.fill(row)?, row.filled("system"));
+            let digest = Sha256::digest(serde_json::json!([text, system, orders]).to_string());
             let task = QueuedTask {
+                hash: u64::from_be_bytes(std::array::from_fn(|index| digest[index])),
                 id: id.map_or_else(|| count.to_string(), str::to_owned),
-                text: template.fill(row)?,
-                system: row.filled("system").map(str::to_owned),
+                text,
+                system: system.map(str::to_owned),
                 expect: expect.context("--expect")?,
                 cells: if for_table {
                     in_columns(row, &mut columns)?
@@ -93,21 +95,21 @@ impl Queue {
                 },
             };
             let key = fingerprint(&task.id);
-            if let Some(first) = tasks
-                .get(&key)
-                .map(|it| &it.line)
-                .or(other_shards.get(&key))
-            {
+            if let Some(first) = tasks.get(&key).map(|it| it.line) {
                 let id = brief(&task.id, 80);
                 bail!("the id `{id}` is also that of line {first}; give each task its own");
             }
-            let line = u32::try_from(row.line)?;
-            if shard.is_some_and(|shard| !shard.takes(count)) {
-                other_shards.insert(key, line);
+            let is_in_shard = shard.is_none_or(|shard| shard.takes(count));
+            let status = Status {
+                line: u32::try_from(row.line)?,
+                hash: task.hash,
+                is_in_shard,
+                waits: is_in_shard,
+            };
+            tasks.insert(key, status);
+            if !is_in_shard && !for_table {
                 return Ok(());
             }
-            let (hash, waits) = (task.hash(), true);
-            tasks.insert(key, Status { line, hash, waits });
             let record = serde_json::to_string(&task)?;
             Ok(writeln!(spool, "{record}").map_err(spool_failed)?)
         };
@@ -117,7 +119,7 @@ impl Queue {
         ensure!(count > 0, "it holds no tasks");
         spool.rewind().map_err(spool_failed)?;
         let spool = BufReader::new(spool.into_parts().0);
-        let waiting = tasks.len();
+        let waiting = tasks.values().filter(|task| task.waits).count();
         Ok(Self {
             spool,
             tasks,
@@ -137,7 +139,7 @@ impl Queue {
             return false;
         };
         let is_same = digest.is_none_or(|digest| u64::from_str_radix(digest, 16) == Ok(task.hash));
-        let waited = std::mem::replace(&mut task.waits, !(is_same && is_ok));
+        let waited = std::mem::replace(&mut task.waits, task.is_in_shard && !(is_same && is_ok));
         self.waiting = self.waiting + usize::from(task.waits) - usize::from(waited);
         is_same
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Context, Result, bail, ensure};
 use rust_xlsxwriter::{Format, Workbook};
@@ -42,7 +42,7 @@ impl Table {
             _ => bail!("its name must end in .csv, .tsv or .xlsx"),
         };
         let is_same = |other: &&Path| {
-            path == *other
+            absolute(path).ok() == absolute(other).ok()
                 || other.is_file() && same_file::is_same_file(path, other).unwrap_or(false)
         };
         ensure!(
@@ -160,7 +160,10 @@ fn write_text(
     // A spreadsheet would work such a cell out, and a formula can fetch a URL or start a program.
     let as_text = |cell: String| {
         let is_formula = cell.trim_start().starts_with(['=', '+', '-', '@']);
-        match is_formula && !cell.parse().is_ok_and(f64::is_finite) {
+        let digits = cell.strip_prefix('-').map(|it| it.trim_end_matches('%'));
+        let is_number = cell.parse().is_ok_and(f64::is_finite)
+            || digits.is_some_and(|it| it.chars().all(|c| c.is_ascii_digit() || ".,".contains(c)));
+        match is_formula && !is_number {
             true => format!("'{cell}"),
             false => cell,
         }

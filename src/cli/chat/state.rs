@@ -36,6 +36,9 @@ impl Chat<'_> {
         } else {
             Vec::new()
         };
+        mentioned
+            .iter()
+            .for_each(|path| output::note(&format!("attached {}", path.display())));
         let warnings = output::warnings();
         let reading = input::files(&mentioned, &self.settings.folder, self.settings, &warnings);
         let turn = Turn {
@@ -91,11 +94,22 @@ impl Chat<'_> {
             let is_address = text[..at].ends_with(|c: char| c.is_ascii_alphanumeric());
             let rest = crate::text::head(&text[at + 1..], 300);
             let ends = rest.char_indices().filter(|(end, next)| {
-                *end > 0 && !next.is_ascii_alphanumeric() && !"/_-".contains(*next)
+                let is_stop = *next == '.'
+                    && rest[end + 1..]
+                        .chars()
+                        .next()
+                        .is_none_or(char::is_whitespace);
+                is_stop || !next.is_ascii_alphanumeric() && !"/_-.".contains(*next)
             });
             let ends = Vec::from_iter(ends.map(|(end, _)| end).chain([rest.len()]));
             let mut names = ends.into_iter().rev().map(|end| &rest[..end]);
-            let exists = |name: &&str| !name.is_empty() && self.settings.folder.join(name).exists();
+            // What is left of a mistyped `@./name` must not attach the whole folder.
+            let is_whole = |name: &str| {
+                !name.ends_with('/') || !rest[name.len()..].starts_with(char::is_alphanumeric)
+            };
+            let exists = |name: &&str| {
+                !name.is_empty() && is_whole(name) && self.settings.folder.join(name).exists()
+            };
             names
                 .find(exists)
                 .filter(|_| !is_address)

@@ -5,6 +5,7 @@
 const $ = (selector) => document.querySelector(selector);
 
 let session = null;
+let isGone = false; // The turns on the page are of a conversation that has been removed.
 let running = null; // The AbortController of the task in progress.
 
 function element(tag, className, ...children) {
@@ -228,6 +229,12 @@ async function request(route, body) {
   return response;
 }
 
+function send(input) {
+  if (isGone) $("main").replaceChildren($("#welcome"));
+  isGone = false;
+  run("api/agent", { input, session, existing: true }, input);
+}
+
 /** Starts a task, or goes on with one that waits, as a new turn headed `title`. */
 async function run(route, fields, title) {
   if (running) return;
@@ -272,6 +279,7 @@ async function open() {
   const name = decodeURIComponent(location.hash.slice(1));
   if (running) return setSession(session);
   $("main").replaceChildren($("#welcome"));
+  isGone = false;
   setSession(name || null, "");
   notify("");
   $("#input").focus();
@@ -333,7 +341,12 @@ function notify(notice) {
 function offerRetry(input, notice) {
   notify(notice);
   $("#input").value ||= input ?? "";
-  $("#retry").hidden = $("#input").value !== input;
+  $("#retry").hidden = !input;
+  $("#retry").onclick = (click) => {
+    if (click.detail > 1) return;
+    if ($("#input").value === input) $("#input").value = "";
+    send(input);
+  };
 }
 
 /** For the refusals that the user has to act on. */
@@ -341,6 +354,7 @@ function explain({ status }) {
   if (status === 401) askForToken("That token was not accepted.");
   if (status !== 404) return;
   setSession(null, "");
+  isGone = true;
   $("#notice").textContent = "This conversation is no longer stored. The next task starts a new one.";
 }
 
@@ -378,8 +392,11 @@ $("form").addEventListener("submit", (submit) => {
   if (running || !input.trim()) return $("#input").focus();
   if (!$("#lock").hidden && !$("#token").value) return askForToken("This server needs its token.");
   $("#input").value = "";
-  run("api/agent", { input, session, existing: true }, input);
+  send(input);
 });
+
+// A task that is refused at once is back in the box before the second click of a double click.
+$("#send").addEventListener("click", (click) => click.detail > 1 && click.preventDefault());
 
 $("#input").addEventListener("keydown", (key) => {
   // An input method for Chinese or Japanese uses Enter to pick a word. Safari shows that only by 229.

@@ -18,7 +18,7 @@ use url::Url;
 
 pub(crate) use self::format::Format;
 use self::parse::parse;
-use self::walk::Walker;
+use self::walk::{Walker, refresh_target};
 use crate::text::brief;
 
 /// A page that has scripts and less text than this is probably filled in by them.
@@ -50,12 +50,17 @@ impl Page {
 
     /// The targets of the elements that `selector` matches.
     pub fn links(&self, selector: &str) -> Vec<Url> {
-        let target = |link: &dom_query::NodeRef| self.base.join(&link.attr("href")?).ok();
+        let target = |link: &dom_query::NodeRef| {
+            let refresh = || Some(refresh_target(&link.attr("content")?)?.to_owned());
+            self.base
+                .join(&link.attr("href").map(String::from).or_else(refresh)?)
+                .ok()
+        };
         let found = self.document.select(selector);
         found.nodes().iter().filter_map(target).collect()
     }
 
-    pub fn text(&self, format: Format) -> String {
+    pub fn text(&self, format: Format, is_rendered: bool) -> String {
         let Self {
             document,
             cut,
@@ -92,7 +97,7 @@ impl Page {
         let page = Walker::read(document, url, base, whole);
         let needs_scripts = page.prose_bytes < MIN_PROSE_BYTES && page.metadata.has_scripts();
         parts.push(page.out.text);
-        if needs_scripts {
+        if needs_scripts && !is_rendered {
             parts.push(match format {
             Format::Text => "[Scripts may fill this page in: render=true runs them.]",
             _ => "[This page has little text, and JavaScript was not run. If something is missing, \

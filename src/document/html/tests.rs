@@ -2,7 +2,7 @@ use super::*;
 
 fn shown(source: &str, format: Format) -> String {
     let url = Url::parse("https://site.test/a/page.html").unwrap();
-    Page::new(source, &url).text(format)
+    Page::new(source, &url).text(format, false)
 }
 
 #[track_caller]

@@ -226,8 +226,7 @@ impl<'a> Walker<'a> {
         let content = node.attr_or("content", "");
         let is = |name, value| node.attr_or(name, "").eq_ignore_ascii_case(value);
         if is("http-equiv", "refresh") {
-            let (_, target) = content.split_once('=').unwrap_or_default();
-            if let Some(url) = self.absolute(target.trim_matches([' ', '\'', '"'])) {
+            if let Some(url) = refresh_target(&content).and_then(|it| self.absolute(it)) {
                 self.out.lines(&format!("[This page redirects to {url} ]"));
                 self.out.gap(Gap::Block);
             }
@@ -326,6 +325,11 @@ impl<'a> Walker<'a> {
         let is_useless = matches!(url.scheme(), "javascript" | "data" | "blob" | "about");
         (!is_useless).then(|| url.into())
     }
+}
+
+/// The address in `0; url=/next`.
+pub(super) fn refresh_target(content: &str) -> Option<&str> {
+    Some(content.split_once('=')?.1.trim_matches([' ', '\'', '"']))
 }
 
 fn is_invisible(name: &str) -> bool {

@@ -33,6 +33,9 @@ pub(super) struct Body {
     pub bytes: Vec<u8>,
     /// Why `bytes` is only the beginning.
     pub cut: Option<String>,
+    /// Whether a browser has run its scripts, and a line on what went wrong with that.
+    pub is_rendered: bool,
+    pub note: Option<String>,
 }
 
 impl Body {
@@ -44,6 +47,8 @@ impl Body {
             headers: response.headers().clone(),
             bytes: Vec::new(),
             cut: None,
+            is_rendered: false,
+            note: None,
         }
     }
 

@@ -1,17 +1,21 @@
 //! Running a page's scripts in the user's own Chromium, with a profile that is thrown away.
 
 use std::path::PathBuf;
+use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, bail, ensure};
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use serde_json::json;
+use url::Url;
 
 use super::body::Body;
 use super::browser_proxy::Proxy;
 use super::client::Client;
 use super::content::is_html;
-use crate::process;
-use crate::text::{brief, ends};
+use super::devtools::DevTools;
+use crate::process::{self, Capture};
+use crate::text::brief;
 
 /// A page that is still loading after this long is taken as it is.
 const LOAD_TIME: Duration = Duration::from_secs(20);
@@ -24,9 +28,9 @@ const PROGRAMS: [&str; 6] = [
 
 const FLAGS: [&str; 19] = [
     "--headless",
-    "--dump-dom",
-    // The page's clock runs ahead while nothing is loading, so its timers cost no real time.
-    "--virtual-time-budget=10000",
+    "--remote-debugging-pipe",
+    // Chromium's own calls home go to a proxy that has no address. The page gets ours.
+    "--proxy-server=socks5://nowhere.invalid",
     // Nothing may go past the proxy: not loopback, DNS, QUIC or WebRTC.
     "--proxy-bypass-list=<-loopback>",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
@@ -52,23 +56,24 @@ pub(super) async fn rendered(mut body: Body, client: &Client<'_>) -> anyhow::Res
     if !client.request.render || !body.is_text() || !is_html(&body.media_type(), &body.decode()) {
         return Ok(body);
     }
-    let context = client.context;
-    let program = program()?.display().to_string();
+    ensure!(
+        cfg!(unix),
+        "render does not work on this system. Fetch the page's scripts instead"
+    );
+    let (context, program) = (client.context, program()?);
     let profile = process::private_temp_dir().context("cannot make a temporary folder")?;
     let proxy = Proxy::bind(&context.hosts).await?;
-    let mut command = context.environment.command(&program, profile.path(), &[]);
-    for name in ["TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"] {
-        command.env(name, profile.path());
-    }
-    command.args(FLAGS).args([
-        format!("--user-data-dir={}", profile.path().display()),
-        format!("--proxy-server=socks5://{}", proxy.address()?),
-        format!("--user-agent={}", client.user_agent),
-        format!(
-            "--timeout={}",
-            LOAD_TIME.min(context.timeout / 2).as_millis()
-        ),
-    ]);
+    // Chromium reads descriptor 3 and writes 4, which is easiest to arrange in a shell.
+    let mut command = context.environment.command("/bin/sh", profile.path(), &[]);
+    command
+        .args(["-c", r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >&2"#])
+        .arg(program);
+    command
+        .args(FLAGS)
+        .arg(format!("--user-agent={}", client.user_agent));
+    command.arg(format!("--user-data-dir={}", profile.path().display()));
+    command
+        .envs(["TMPDIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"].map(|name| (name, profile.path())));
     // Chromium refuses to start as root with its sandbox on.
     #[cfg(unix)]
     command.args(
@@ -76,24 +81,108 @@ pub(super) async fn rendered(mut body: Body, client: &Client<'_>) -> anyhow::Res
             .is_root()
             .then_some("--no-sandbox"),
     );
-    command.arg(body.url.as_str());
-    let mut html = tokio::select! {
-        html = process::run(command, None, context.timeout, None) => html,
-        error = proxy.serve() => Err(error),
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let (mut child, group) = process::spawn(command)?;
+    let (input, output) = child
+        .stdin
+        .take()
+        .zip(child.stdout.take())
+        .context("no pipe")?;
+    let (mut browser, complaints) = (DevTools::new(input, output), Capture::new(0, 400));
+    let attend = async { tokio::join!(proxy.serve(), complaints.drain(child.stderr.take())).0 };
+    let loaded = tokio::select! {
+        loaded = load(&mut browser, &body.url, &proxy, client) => loaded,
+        error = attend => Err(error),
+    };
+    // Until it has ended, it may still write to its profile.
+    drop(group);
+    child.wait().await?;
+    let (url, html) =
+        loaded.map_err(|error| anyhow!("the browser failed: {error:#}\n{}", complaints.text()))?;
+    let closed = Some(brief(&proxy.refused().join(", "), 300)).filter(|it| !it.is_empty());
+    body.note =
+        closed.map(|hosts| format!("[The page was kept from these closed hosts: {hosts}.]\n"));
+    if !matches!(url.scheme(), "http" | "https") {
+        bail!(
+            "the browser could not load the page. {}",
+            body.note.unwrap_or_default()
+        );
     }
-    .map_err(|error| anyhow!("the browser failed: {}", ends(&format!("{error:#}"), 600)))?;
-    anyhow::ensure!(
-        !html.is_empty(),
-        "the browser could not load the page. Fetch it without render"
+    body.headers.insert(
+        CONTENT_TYPE,
+        HeaderValue::from_static("text/html; charset=utf-8"),
     );
-    if let refused @ [_, ..] = &proxy.refused()[..] {
-        let hosts = brief(&refused.join(", "), 300);
-        html += &format!("<p>[The page was kept from these closed hosts: {hosts}.]");
-    }
-    let html_in_utf8 = HeaderValue::from_static("text/html; charset=utf-8");
-    body.headers.insert(CONTENT_TYPE, html_in_utf8);
-    (body.bytes, body.cut) = (html.into_bytes(), None);
+    (body.url, body.bytes, body.cut, body.is_rendered) = (url, html.into_bytes(), None, true);
     Ok(body)
+}
+
+/// Where the page ended up, and its HTML.
+async fn load(
+    browser: &mut DevTools,
+    url: &Url,
+    proxy: &Proxy<'_>,
+    client: &Client<'_>,
+) -> anyhow::Result<(Url, String)> {
+    let server = format!("socks5://{}", proxy.address()?);
+    let settings = json!({"proxyServer": server, "proxyBypassList": "<-loopback>"});
+    let id = browser
+        .call("Target.createBrowserContext", settings)
+        .await?["browserContextId"]
+        .take();
+    browser
+        .call(
+            "Browser.setDownloadBehavior",
+            json!({"browserContextId": id, "behavior": "deny"}),
+        )
+        .await?;
+    let tab = browser
+        .call(
+            "Target.createTarget",
+            json!({"browserContextId": id, "url": "about:blank"}),
+        )
+        .await?;
+    let attach = json!({"targetId": tab["targetId"], "flatten": true});
+    browser.session =
+        Some(browser.call("Target.attachToTarget", attach).await?["sessionId"].take());
+    browser.call("Page.enable", json!({})).await?;
+    for (name, value, is_http_only) in client.context.task.cookies.for_browser(url) {
+        let cookie = json!({"url": url.as_str(), "path": "/", "name": name, "value": value, "httpOnly": is_http_only});
+        // Chromium is stricter about some than we are.
+        let _ = browser.call("Network.setCookie", cookie).await;
+    }
+    let loading = async {
+        browser
+            .call("Page.navigate", json!({"url": url.as_str()}))
+            .await?;
+        // The page's clock runs ahead while nothing is loading, so its timers cost no real time.
+        let clock = json!({"policy": "pauseIfNetworkFetchesPending", "budget": 10_000, "maxVirtualTimeTaskStarvationCount": 9999});
+        browser
+            .call("Emulation.setVirtualTimePolicy", clock)
+            .await?;
+        browser
+            .until(|event| event["method"] == "Emulation.virtualTimeBudgetExpired")
+            .await
+    };
+    let time = LOAD_TIME.min(client.context.timeout / 2);
+    tokio::time::timeout(time, loading).await.ok().transpose()?;
+    let script = "'<!doctype html>' + document.documentElement.outerHTML.toWellFormed()";
+    let html = browser
+        .call("Runtime.evaluate", json!({"expression": script}))
+        .await?;
+    let frames = browser.call("Page.getFrameTree", json!({})).await?;
+    let url = frames["frameTree"]["frame"]["url"]
+        .as_str()
+        .unwrap_or_default();
+    let html = html["result"]["value"]
+        .as_str()
+        .context("the page cannot be read")?;
+    Ok((
+        url.parse().context("the page did not load in time")?,
+        html.to_owned(),
+    ))
 }
 
 fn program() -> anyhow::Result<PathBuf> {

@@ -240,7 +240,11 @@ fn redirection(response: &Response) -> Option<String> {
         _ => target,
     };
     let target = target.trim_matches([' ', '\'', '"']);
-    (delay.trim().parse() == Ok(0.0) && !target.is_empty()).then(|| target.to_owned())
+    let leads_on = response
+        .url()
+        .join(target)
+        .is_ok_and(|next| next != *response.url());
+    (delay.trim().parse() == Ok(0.0) && leads_on).then(|| target.to_owned())
 }
 
 fn asked_wait(response: &Response, attempt: u32) -> Option<Duration> {

@@ -33,7 +33,12 @@ pub(super) async fn convert(
     }
     let (source, media_type) = (body.decode(), body.media_type());
     let is_html = is_html(&media_type, &source);
-    let Body { url, cut, .. } = body;
+    let Body {
+        url,
+        cut,
+        is_rendered,
+        ..
+    } = body;
     // The HTML converter has limits of its own, so it needs no process.
     let work = move || {
         let is_parsed = is_html && (format != Format::Raw || selector.is_some());
@@ -42,7 +47,7 @@ pub(super) async fn convert(
         let may_have_escapes = ["json", "javascript", "html"].map(|it| media_type.contains(it));
         let text = match page {
             _ if format == Format::Raw => source,
-            Some(page) => match page.text(format) {
+            Some(page) => match page.text(format, is_rendered) {
                 text if format == Format::Text || text.is_empty() => text,
                 text => with_source(&url, &text),
             },

@@ -195,6 +195,9 @@ async fn visit(
     let timeout = client.context.timeout;
     let visiting = async {
         let body = Body::read(client.open(url, may_visit).await?, timeout).await?;
+        if let Some(why) = &body.cut {
+            bail!("it is not whole: {why}");
+        }
         let body = browser::rendered(body, client).await?;
         let (url, mut links) = (body.url.clone(), Vec::new());
         let selector = match follow {
@@ -204,7 +207,7 @@ async fn visit(
                 links.extend(next.map(|(url, _)| url));
                 "a[rel~=next i], link[rel~=next i]"
             }
-            Follow::Paths(_) => "a[href]",
+            Follow::Paths(_) => "a[href], meta[http-equiv=refresh i]",
         };
         let page = content::convert(body, client.request.format, Some(selector)).await?;
         links.extend(page.links);

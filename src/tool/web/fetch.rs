@@ -148,7 +148,7 @@ async fn show(client: &Client<'_>) -> anyhow::Result<String> {
 
 /// The lines of a response's head that the model may need.
 fn notable_headers(body: &Body, method: &Method) -> String {
-    let mut lines = String::new();
+    let mut lines = body.note.clone().unwrap_or_default();
     if method != Method::GET {
         lines += &format!("HTTP {}\n", body.status);
     }
@@ -230,10 +230,12 @@ async fn spool(client: &Client<'_>, file: &mut File) -> anyhow::Result<String> {
         return Ok(headers);
     }
     file.read_to_end(&mut body.bytes)?;
-    if !document::is_notebook(&body.bytes)
-        && let body = browser::rendered(body, client).await?
-        && let Content::Text(text) = content::convert(body, request.format, None).await?.content
-    {
+    if document::is_notebook(&body.bytes) {
+        return Ok(headers);
+    }
+    let body = browser::rendered(body, client).await?;
+    let headers = notable_headers(&body, &request.method);
+    if let Content::Text(text) = content::convert(body, request.format, None).await?.content {
         file.set_len(0).and_then(|()| file.rewind())?;
         file.write_all(text.as_bytes()).context(NO_ROOM)?;
     }

@@ -9,6 +9,7 @@ mod browser_proxy;
 mod client;
 mod content;
 mod crawl;
+mod devtools;
 mod fetch;
 mod link_header;
 mod request;

@@ -33,6 +33,21 @@ impl Cookies {
         }
     }
 
+    /// The name and value of each cookie for `url`, and whether it is kept from scripts.
+    pub(super) fn for_browser(&self, url: &Url) -> Vec<(String, String, bool)> {
+        let store = lock(&self.0);
+        let cookies = store.matches(url).into_iter();
+        cookies
+            .map(|it| {
+                (
+                    it.name().into(),
+                    it.value().into(),
+                    it.http_only() == Some(true),
+                )
+            })
+            .collect()
+    }
+
     pub(super) fn header(&self, url: &Url) -> Option<HeaderValue> {
         let store = lock(&self.0);
         let pairs = store.get_request_values(url);

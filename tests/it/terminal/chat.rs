@@ -169,7 +169,7 @@ fn a_file_is_attached_a_command_is_run_and_a_turn_or_a_session_is_resumed() {
     model.last().latest().has("docs/plan.md:\non Friday");
     enter(&mut terminal, "/resume\r").expect("before");
     enter(&mut terminal, "/resume ear\t\r");
-    enter(&mut terminal, "after\r");
+    enter(&mut terminal, "after @./nope\r");
     leave(terminal).err.lacks("unseen");
-    assert_eq!(model.last().said_by("user"), ["before", "after"]);
+    assert_eq!(model.last().said_by("user"), ["before", "after @./nope"]);
 }
