@@ -172,8 +172,7 @@ impl Mentions {
             .iter()
             .any(|end| lead.ends_with(end));
         let after = lead.rsplit(' ').next().map(str::to_lowercase);
-        let after =
-            after.filter(|it| {
+        let after = after.filter(|it| {
             let is_apart = word.is_ascii() || found.as_deref() == Some(word);
             is_apart && it.chars().all(|c| c.is_ascii_alphabetic())
         });

@@ -11,6 +11,7 @@ use rustyline::history::DefaultHistory;
 use rustyline::{Behavior, Cmd, CompletionType, Config, KeyCode, KeyEvent, Modifiers};
 
 use super::complete::Completion;
+use crate::cli::signals::SIGINT;
 use crate::failure::{Code, Failure};
 use crate::home::create_private_dir;
 use crate::lock::lock;
@@ -54,8 +55,10 @@ impl Prompt {
 
     /// `None` at the end of the input.
     pub async fn line(&self) -> Result<Option<String>, Failure> {
-        // Any signal so far ended only a turn.
-        SIGNALLED.store(0, Relaxed);
+        // On a terminal, Ctrl-C has ended only a turn. Any other signal still has to end the chat.
+        if self.is_attended() {
+            let _ = SIGNALLED.compare_exchange(SIGINT, 0, Relaxed, Relaxed);
+        }
         output::flush().await?;
         let editor = self.editor.clone();
         let read = tokio::task::spawn_blocking(move || {
