@@ -73,6 +73,8 @@ impl From<Agent> for AgentBuilder {
                 environment: Environment::without(keys.collect(), Vec::new()),
                 timeout: Duration::from_secs(60),
                 cache: None,
+                data: Home::locate().ok().map(|home| home.data),
+                user: Arc::default(),
                 events: Events::default(),
             },
             protected: Vec::new(),
@@ -170,7 +172,10 @@ impl AgentBuilder {
     }
 
     async fn start(self) -> anyhow::Result<Agent> {
-        let Self { mut agent, mcp, .. } = self;
+        let Self {
+            mut agent, mut mcp, ..
+        } = self;
+        mcp.user = agent.toolbox.approvals.clone();
         let toolbox = &mut agent.toolbox;
         toolbox.policy.allow.extend(patterns(&self.allow)?);
         toolbox.policy.deny.extend(patterns(&self.deny)?);

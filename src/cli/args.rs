@@ -3,7 +3,7 @@
 use clap::{Args, Parser, Subcommand};
 
 use crate::cli::runner::SessionFlags;
-use crate::cli::{batch, memory, serve, sessions};
+use crate::cli::{batch, mcp, memory, serve, sessions};
 use crate::settings::{Options, Place};
 
 const EXAMPLES: &str = "\
@@ -77,8 +77,14 @@ pub(crate) enum Command {
     },
     /// List the tools on offer, their source, and whether each runs or asks
     Tools(Options),
-    /// Offer the built-in tools as a stdio MCP server
-    Mcp(Options),
+    /// Offer the built-in tools as a stdio MCP server, or manage the servers that runs use
+    #[command(args_conflicts_with_subcommands = true)]
+    Mcp {
+        #[command(subcommand)]
+        action: Option<mcp::Action>,
+        #[command(flatten)]
+        options: Options,
+    },
     /// List, show, export or remove stored runs, or go on with one
     #[command(subcommand)]
     Sessions(sessions::Action),

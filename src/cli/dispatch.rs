@@ -170,7 +170,11 @@ async fn dispatch(command: Command, place: &Place, arguments: &[OsString]) -> Re
         Command::Batch { flags, options } => super::batch::run(flags, settings(options)?).await,
         Command::Serve { flags, options } => super::serve::run(flags, settings(options)?).await,
         Command::Tools(options) => super::tools::run(&settings(options)?).await,
-        Command::Mcp(options) => super::mcp::run(&settings(options)?).await,
+        Command::Mcp {
+            action: Some(action),
+            ..
+        } => super::mcp::run(action, settings).await,
+        Command::Mcp { options, .. } => super::mcp::serve::run(&settings(options)?).await,
         Command::Doctor(options) => super::doctor::run(settings(options)?).await,
         Command::Memory(action) => super::memory::run(action, &settings(Options::default())?).await,
         Command::Undo { id } => super::undo::run(id.as_deref(), &settings(Options::default())?),

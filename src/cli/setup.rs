@@ -192,6 +192,8 @@ pub(super) fn mcp_options(settings: &Settings, warnings: &Events) -> mcp::Option
         environment: settings.environment(),
         timeout: settings.mcp_timeout(),
         cache: None,
+        data: Some(settings.home.data.clone()),
+        user: Arc::default(),
         events: warnings.clone(),
     }
 }

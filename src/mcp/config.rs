@@ -1,14 +1,19 @@
 //! How to reach one server, and the `--mcp` flag that says so.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use http::{HeaderName, HeaderValue};
-use url::{Host, Url};
+use url::{Host, Position, Url};
 
+use super::oauth::settings::OAuthSettings;
+use super::oauth::tokens::Tokens;
+use super::restrictions::Restrictions;
 use crate::event::Events;
+use crate::permission::Approvals;
 use crate::process::{self, Environment};
 
 /// What all servers of a run have in common.
@@ -20,6 +25,10 @@ pub(crate) struct Options {
     pub timeout: Duration,
     /// The folder for cached tool lists. Without one, every server is waited for.
     pub cache: Option<PathBuf>,
+    /// The folder in which logins are stored.
+    pub data: Option<PathBuf>,
+    /// Answers a server's questions.
+    pub user: Arc<Approvals>,
     /// Takes warnings.
     pub events: Events,
 }
@@ -28,6 +37,9 @@ pub(crate) struct Options {
 pub(crate) struct ServerConfig {
     pub name: String,
     pub(super) address: Address,
+    pub(super) restrictions: Restrictions,
+    /// The words by which `agent mcp login` finds it, if its URL will not do.
+    pub(super) found_by: Option<String>,
 }
 
 #[derive(Clone)]
@@ -53,6 +65,10 @@ pub(super) struct Endpoint {
     pub headers: Vec<(HeaderName, HeaderValue)>,
     /// Whether it seems to speak HTTP+SSE, which came before Streamable HTTP.
     pub sse: bool,
+    /// `None` where the entry turns OAuth off.
+    pub oauth: Option<OAuthSettings>,
+    /// Set when the server is about to be used.
+    pub tokens: Option<Arc<Tokens>>,
 }
 
 /// Shows the name alone, since arguments, variables, headers and URLs can all hold secrets.
@@ -77,11 +93,74 @@ impl ServerConfig {
             Address::Stdio(Launch::from_line(target)?)
         };
         let name = name.unwrap_or_else(|| address.default_name()).to_owned();
-        Ok(Self { name, address })
+        Ok(Self {
+            name,
+            address,
+            restrictions: Restrictions::default(),
+            found_by: None,
+        })
+    }
+
+    /// For a server of a file that is read only when `--mcp-config` names it.
+    pub fn in_file(mut self, path: &Path) -> Self {
+        let path = shlex::try_quote(&path.to_string_lossy())
+            .unwrap_or_default()
+            .into_owned();
+        self.found_by = self
+            .found_by
+            .map(|name| format!("{name} --mcp-config {path}"));
+        self
+    }
+
+    pub fn has_url(&self, url: &str) -> bool {
+        matches!(&self.address, Address::Http(endpoint) if url.parse().as_ref() == Ok(&endpoint.url))
+    }
+
+    /// `None` for a server that takes no OAuth. `data` is the folder of stored logins.
+    pub fn tokens(&self, data: &Path) -> Option<Tokens> {
+        let Address::Http(Endpoint {
+            url,
+            headers,
+            oauth,
+            ..
+        }) = &self.address
+        else {
+            return None;
+        };
+        // The query may hold a key.
+        let by_url = format!(
+            "{}{}",
+            url.origin().ascii_serialization(),
+            &url[Position::BeforePath..Position::AfterPath]
+        );
+        let login = format!(
+            "agent mcp login {}",
+            self.found_by.as_ref().unwrap_or(&by_url)
+        );
+        let has_own = headers
+            .iter()
+            .any(|(name, _)| name == http::header::AUTHORIZATION);
+        Some(Tokens::new(
+            data,
+            url,
+            oauth.clone().filter(|_| !has_own)?,
+            login,
+        ))
     }
 }
 
 impl Launch {
+    /// Whether its command line names a folder, as the filesystem server's does.
+    pub fn names_a_folder(&self, base: &Path) -> bool {
+        let paths = self
+            .args
+            .iter()
+            .flat_map(|word| [word.as_str(), word.rsplit('=').next().unwrap_or_default()]);
+        paths
+            .filter(|path| !path.is_empty())
+            .any(|path| base.join(process::expand_home(path)).is_dir())
+    }
+
     /// Reads `[VARIABLE=VALUE]... PROGRAM [ARGUMENT]...`.
     pub fn from_line(line: &str) -> anyhow::Result<Self> {
         let words = process::split(line).context("the command has a quote that is not closed")?;
@@ -114,6 +193,8 @@ impl Endpoint {
             sse: url.path().ends_with("/sse"),
             url,
             headers: Vec::new(),
+            oauth: Some(OAuthSettings::default()),
+            tokens: None,
         })
     }
 }

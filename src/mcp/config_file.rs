@@ -1,13 +1,16 @@
-//! Configuration files, in the dialects of Claude Desktop, Cursor and VS Code.
+//! Configuration files, in the dialects of Claude, Cursor, VS Code, opencode, Zed, Codex and Gemini CLI.
 
 use std::path::Path;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use http::{HeaderName, HeaderValue};
 use jsonc_parser::ParseOptions;
+use regex::Regex;
 use serde_json::Value;
 
 use super::config::{Address, Endpoint, Launch, ServerConfig};
+use super::oauth::settings::OAuthSettings;
+use super::restrictions::{Restrictions, is_disabled};
 use crate::{process, text};
 
 const JSON_ADVICE: &str =
@@ -36,13 +39,33 @@ pub(crate) fn parse_config(
         allow_extended_string_escapes: false,
         ..ParseOptions::default()
     };
-    let file: Value = jsonc_parser::parse_to_serde_value(text, &options)
-        .map_err(|error| anyhow!("it is not valid JSON: {error}. {JSON_ADVICE}"))?;
-    // The last is the form in VS Code's settings.json.
+    let file: Value = match jsonc_parser::parse_to_serde_value(text, &options) {
+        Ok(file) => file,
+        // TOML's own message would quote the line, which may hold a key.
+        Err(_) if text.contains("[mcp_servers") => toml::from_str(text)
+            .map_err(|error| anyhow!("it is not valid TOML: {}", error.message()))?,
+        Err(error) => toml::from_str(text)
+            .map_err(|_| anyhow!("it is not valid JSON: {error}. {JSON_ADVICE}"))?,
+    };
+    // `mcp` holds the servers in opencode's file, and settings in those of VS Code and Gemini CLI.
+    let is_entry = |entry: &Value| {
+        ["command", "url", "enabled"]
+            .iter()
+            .any(|key| entry.get(key).is_some())
+    };
+    let is_opencode = file["mcp"]
+        .as_object()
+        .is_some_and(|all| all.values().all(is_entry));
     let tables = [
         &file["mcpServers"],
         &file["servers"],
-        &file["mcp"]["servers"],
+        &file["mcp_servers"],
+        &file["context_servers"],
+        if is_opencode {
+            &file["mcp"]
+        } else {
+            &file["mcp"]["servers"]
+        },
     ];
     let empty = file.is_null() || file.as_object().is_some_and(|file| file.is_empty());
     ensure!(
@@ -61,11 +84,20 @@ pub(crate) fn parse_config(
             .as_object()
             .context("the servers must be an object, with their names as keys")?;
         for (name, entry) in table {
-            if entry["disabled"] != true && entry["enabled"] != false {
-                let (name, address) = (name.clone(), reader.address(entry));
-                let address = address.with_context(|| format!("MCP server `{name}`"))?;
-                servers.push(ServerConfig { name, address });
+            // Only Zed itself can start a server that one of its extensions provides.
+            let is_extension = !file["context_servers"][name].is_null()
+                && entry["command"].is_null()
+                && entry["url"].is_null();
+            if is_extension || is_disabled(&file, name, entry) {
+                continue;
             }
+            let context = || format!("MCP server `{name}`");
+            servers.push(ServerConfig {
+                name: name.clone(),
+                address: reader.address(entry).with_context(context)?,
+                restrictions: Restrictions::read(&file, name, entry).with_context(context)?,
+                found_by: shlex::try_quote(name).ok().map(String::from),
+            });
         }
     }
     Ok(servers)
@@ -80,6 +112,20 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn address(&self, entry: &Value) -> anyhow::Result<Address> {
+        // opencode lists the program with its arguments, and Zed used to nest them.
+        let mut usual = entry.clone();
+        match &entry["command"] {
+            Value::Array(words) if let Some((program, args)) = words.split_first() => {
+                (usual["command"], usual["args"]) = (program.clone(), args.into());
+            }
+            nested @ Value::Object(_) => {
+                for (key, own) in [("command", "path"), ("args", "args"), ("env", "env")] {
+                    usual[key] = nested[own].clone();
+                }
+            }
+            _ => {}
+        }
+        let entry = &usual;
         if let Some(command) = self.field(entry, "command")? {
             return self.launch(command, entry).map(Address::Stdio);
         }
@@ -114,6 +160,7 @@ impl Reader<'_> {
             _ => bail!(r#""args" must be a list, like ["-y", "PACKAGE"]"#),
         }
         launch.env.extend(self.pairs(entry, "env")?);
+        launch.env.extend(self.pairs(entry, "environment")?);
         launch.cwd = self
             .field(entry, "cwd")?
             .map(|cwd| process::expand_home(&cwd).into());
@@ -128,7 +175,24 @@ impl Reader<'_> {
     fn endpoint(&self, url: &str, entry: &Value) -> anyhow::Result<Endpoint> {
         let mut endpoint = Endpoint::at(url)?;
         endpoint.sse |= entry["type"] == "sse";
-        for (name, value) in self.pairs(entry, "headers")? {
+        endpoint.oauth = self.oauth(&entry["oauth"]).context(r#"in "oauth""#)?;
+        let mut headers = [
+            self.pairs(entry, "headers")?,
+            self.pairs(entry, "http_headers")?,
+        ]
+        .concat();
+        // Codex names the variables, and leaves out a header whose variable is unset.
+        for (name, variable) in self.pairs(entry, "env_http_headers")? {
+            headers
+                .extend((self.variable)(&variable, VariableUse::Value)?.map(|value| (name, value)));
+        }
+        if let Some(variable) = self.field(entry, "bearer_token_env_var")? {
+            headers.push((
+                "Authorization".to_owned(),
+                format!("Bearer {}", self.for_values().placeholder(&variable)?),
+            ));
+        }
+        for (name, value) in headers {
             let illegal = || format!("the header {name:?} has a character that HTTP forbids");
             let mut value = HeaderValue::try_from(value.trim()).with_context(illegal)?;
             value.set_sensitive(true);
@@ -136,6 +200,58 @@ impl Reader<'_> {
             endpoint.headers.push((name, value));
         }
         Ok(endpoint)
+    }
+
+    fn oauth(&self, given: &Value) -> anyhow::Result<Option<OAuthSettings>> {
+        if *given == false || given["enabled"] == false {
+            return Ok(None);
+        }
+        let (values, grant) = (self.for_values(), self.field(given, "grantType")?);
+        let listed = given["scopes"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
+        let spaced = given["scope"]
+            .as_str()
+            .unwrap_or_default()
+            .split_whitespace();
+        let by_port = self
+            .field(given, "callbackPort")?
+            .map(|port| format!("http://localhost:{port}/callback"));
+        let key = self.field(given, "privateKeyFile")?;
+        let settings = OAuthSettings {
+            client_id: values.field(given, "clientId")?,
+            client_secret: values.field(given, "clientSecret")?,
+            private_key_file: key.map(|path| self.folder.join(process::expand_home(&path))),
+            is_machine: grant.as_deref() == Some("client_credentials"),
+            scopes: listed.chain(spaced).map(str::to_owned).collect(),
+            redirect_uri: self.field(given, "redirectUri")?.or(by_port),
+        };
+        let has_key = settings.private_key_file.is_some();
+        let has_proof = has_key || settings.client_secret.is_some();
+        ensure!(
+            settings.is_machine || grant.is_none_or(|grant| grant == "authorization_code"),
+            "grantType is authorization_code or client_credentials"
+        );
+        ensure!(
+            settings.client_id.is_some() || !has_proof,
+            "it needs a clientId"
+        );
+        ensure!(
+            has_proof || !settings.is_machine,
+            "client_credentials needs a clientId, with clientSecret or privateKeyFile"
+        );
+        ensure!(
+            settings.is_machine || !has_key,
+            "privateKeyFile works only with the grantType client_credentials"
+        );
+        Ok(Some(settings))
+    }
+
+    fn for_values(&self) -> Self {
+        let usage = VariableUse::Value;
+        Self { usage, ..*self }
     }
 
     fn field(&self, entry: &Value, key: &str) -> anyhow::Result<Option<String>> {
@@ -150,8 +266,7 @@ impl Reader<'_> {
             table.is_null() || table.is_object(),
             r#"{key:?} must be an object, like {{"NAME": "value"}}"#
         );
-        let usage = VariableUse::Value;
-        let reader = Reader { usage, ..*self };
+        let reader = self.for_values();
         let pairs = table.as_object().into_iter().flatten();
         pairs
             .filter(|(_, value)| !value.is_null())
@@ -169,8 +284,18 @@ impl Reader<'_> {
     }
 
     /// Replaces each `${…}` once: a value that holds one stays as it is.
-    fn expand(&self, mut rest: &str) -> anyhow::Result<String> {
-        let mut expanded = String::new();
+    fn expand(&self, text: &str) -> anyhow::Result<String> {
+        ensure!(
+            !text.contains("{file:"),
+            "{{file:…}} is not supported; use {{env:VARIABLE}}"
+        );
+        let mut text = text.replace("${env:", "{env:").replace("{env:", "${env:");
+        // Gemini CLI's form. A `$` within a word or before small letters is likelier part of a password.
+        if self.usage == VariableUse::Value && text.contains('$') {
+            let bare = Regex::new(r"(?-u)\B\$([A-Z_][A-Z0-9_]*)\b")?;
+            text = bare.replace_all(&text, "$${${1}}").into_owned();
+        }
+        let (mut rest, mut expanded) = (text.as_str(), String::new());
         while let Some((before, after)) = rest.split_once("${")
             && let Some((inside, after)) = after.split_once('}')
         {
@@ -274,6 +399,9 @@ mod tests {
         for text in [
             r#"{"mcpServers": {"s": {"command": "npx", "args": ["-y", "p"]}}, "theme": "dark"}"#,
             "{ // mine\r\n\"servers\": {\"s\": {\"type\": \"stdio\", /* ! */ \"command\": \"npx\",\r\n\"args\": [\"-y\", \"p\",],},},}",
+            r#"{"mcp": {"s": {"type": "local", "command": ["npx", "-y", "p"]}}}"#,
+            r#"{"context_servers": {"z": {"settings": {}}, "s": {"command": {"path": "npx", "args": ["-y", "p"]}}}}"#,
+            "model = 'x'\r\n[mcp_servers.s]\r\ncommand = 'npx'\r\nargs = ['-y', 'p']",
             r#"{"mcp": {"servers": {"s": {"command": "npx -y p", "env": null}}}}"#,
             r#"{"mcpServers": {"off": {"command": "${UNSET}", "disabled": true},
                 "s": {"command": "npx -y", "args": ["p"], "autoApprove": []}}}"#,
@@ -297,6 +425,16 @@ mod tests {
             let text = one(json!({"command": "x", "args": [written]}));
             assert_eq!(launch(parse(&text).unwrap()).args, [meant]);
         }
+    }
+
+    #[test]
+    fn a_bare_variable_counts_in_env_and_a_password_stays() {
+        let text =
+            one(json!({"command": "x", "env": {"A": "a $GIVEN {env:GIVEN} pa$SS $2a$word"}}));
+        assert_eq!(
+            launch(parse(&text).unwrap()).env[0].1,
+            "a yes yes pa$SS $2a$word"
+        );
     }
 
     #[test]

@@ -1,25 +1,23 @@
-//! One session with a server: the requests that we make, and the notifications that we handle.
+//! One session with a server: the requests that we make.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context as _, bail, ensure};
+use anyhow::bail;
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CancelledNotificationParam, ClientConfig,
-    ClientRequest, ListToolsRequest, PaginatedRequestParams, ProgressNotificationParam,
-    ProgressToken, ProtocolVersion, RequestId, SubscriptionFilter,
+    CancelledNotificationParam, ClientRequest, ProgressToken, ProtocolVersion, RequestId,
+    ServerCapabilities, SubscriptionFilter,
 };
-use rmcp::service::{NotificationContext, PeerRequestOptions, RunningService};
-use rmcp::{ClientHandler, RoleClient, ServiceError};
-use serde_json::Value;
+use rmcp::service::{PeerRequestOptions, RunningService};
+use rmcp::{RoleClient, ServiceError};
+use serde_json::{Map, Value, json};
 
+use super::client::Client;
 use super::http;
 use super::listing::{Listed, Listing, PROSE_CHARS};
 use super::stdio::{MESSAGE_BYTES, Process};
-use super::wire::implementation;
-use crate::lock::lock;
 use crate::text::{brief, head};
 use crate::tool::Context;
 
@@ -27,70 +25,6 @@ const MAX_PAGES: usize = 1_000;
 
 /// How often a server may answer a call with "ask me again".
 const MAX_ROUNDS: u32 = 10;
-
-/// After this many progress reports, a call's are thinned to one in each interval. A flood would
-/// otherwise pile up as events in front of a slow reader.
-const FREE_REPORTS: usize = 100;
-const REPORT_INTERVAL: Duration = Duration::from_millis(100);
-
-/// Called when the server says that its tools have changed.
-pub(super) type OnChange = Arc<dyn Fn() + Send + Sync>;
-
-pub(super) struct Client {
-    version: ProtocolVersion,
-    on_change: OnChange,
-    /// The calls under way, which progress is reported to.
-    calls: Mutex<HashMap<ProgressToken, Call>>,
-}
-
-struct Call {
-    context: Context,
-    reports: usize,
-    last_report: Instant,
-}
-
-impl Client {
-    pub fn new(version: ProtocolVersion, on_change: OnChange) -> Self {
-        Self {
-            version,
-            on_change,
-            calls: Mutex::default(),
-        }
-    }
-}
-
-impl ClientHandler for Client {
-    /// Declares no roots: for some servers they would replace the folders that the user named.
-    fn get_info(&self) -> ClientConfig {
-        ClientConfig::new(Default::default(), implementation())
-            .with_protocol_version(self.version.clone())
-    }
-
-    async fn on_progress(
-        &self,
-        report: ProgressNotificationParam,
-        _: NotificationContext<RoleClient>,
-    ) {
-        let context = match lock(&self.calls).get_mut(&report.progress_token) {
-            Some(call)
-                if call.reports < FREE_REPORTS || call.last_report.elapsed() > REPORT_INTERVAL =>
-            {
-                (call.reports, call.last_report) = (call.reports + 1, Instant::now());
-                call.context.clone()
-            }
-            _ => return,
-        };
-        context.progress(&match (report.message, report.total) {
-            (Some(message), _) => brief(&message, 200),
-            (None, Some(total)) => format!("{} of {total}", report.progress),
-            (None, None) => report.progress.to_string(),
-        });
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        (self.on_change)();
-    }
-}
 
 pub(super) type Service = RunningService<RoleClient, Client>;
 
@@ -144,58 +78,100 @@ impl Connection {
         let info = self.service.peer_info();
         let instructions = info.as_ref().and_then(|info| info.instructions.as_deref());
         let instructions = head(instructions.unwrap_or_default().trim(), PROSE_CHARS).to_owned();
-        let has_tools = info.is_some_and(|info| info.capabilities.tools.is_some());
-        let (mut tools, mut seen, mut cursor) = (BTreeMap::new(), HashSet::new(), None);
-        loop {
-            let params = PaginatedRequestParams::default().with_cursor(cursor);
-            let request = ListToolsRequest::with_param(params).into();
-            let page = match self.request(request, None).await {
-                // Some servers have tools without declaring them, so all are asked.
-                Err(_) if !has_tools && self.is_open() => Value::Null,
-                page => page?,
-            };
-            let entries = page["tools"].as_array().into_iter().flatten();
-            for tool in entries.filter_map(Listed::read) {
-                tools.entry(tool.name.clone()).or_insert(tool);
-            }
-            // Some servers end with an empty cursor, and some repeat their last one for ever.
-            cursor = page["nextCursor"].as_str().map(str::to_owned);
-            match &cursor {
-                Some(next) if !next.is_empty() && seen.insert(next.clone()) => {}
-                _ => break,
-            }
-            if seen.len() >= MAX_PAGES {
-                bail!("its list of tools has over {MAX_PAGES} pages");
-            }
+        let (listed, has_resources) =
+            tokio::join!(self.pages("tools/list", "tools"), self.has_resources());
+        let listed = match listed {
+            // Some servers have tools without declaring them, so all are asked.
+            Err(_) if self.abilities().tools.is_none() && self.is_open() => Vec::new(),
+            listed => listed?,
+        };
+        let mut tools = BTreeMap::new();
+        for tool in listed.iter().filter_map(Listed::read) {
+            tools.entry(tool.name.clone()).or_insert(tool);
         }
         Ok(Listing {
             instructions,
             tools: tools.into_values().collect(),
+            has_resources,
         })
     }
 
+    fn abilities(&self) -> ServerCapabilities {
+        let info = self.service.peer_info();
+        info.map(|info| info.capabilities.clone())
+            .unwrap_or_default()
+    }
+
+    /// Python's SDK declares resources for every server, so we look. A slow list is a long one.
+    async fn has_resources(&self) -> bool {
+        let listed = tokio::time::timeout(Duration::from_secs(1), self.resources()).await;
+        listed.map_or(true, |listed| listed.is_ok_and(|all| !all.is_empty()))
+    }
+
+    /// Resources, and then templates for more.
+    pub async fn resources(&self) -> anyhow::Result<Vec<Value>> {
+        if self.abilities().resources.is_none() {
+            return Ok(Vec::new());
+        }
+        let templates = self.pages("resources/templates/list", "resourceTemplates");
+        let (plain, templates) = tokio::join!(self.pages("resources/list", "resources"), templates);
+        Ok([plain?, templates.unwrap_or_default()].concat())
+    }
+
+    pub async fn prompts(&self) -> anyhow::Result<Vec<Value>> {
+        match self.abilities().prompts {
+            Some(_) => self.pages("prompts/list", "prompts").await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// The entries under `key` in every page of a list.
+    async fn pages(&self, method: &str, key: &str) -> anyhow::Result<Vec<Value>> {
+        let (mut entries, mut seen, mut parameters) = (Vec::new(), HashSet::new(), json!({}));
+        while seen.len() < MAX_PAGES {
+            let page = self.request(method, &parameters, None).await?;
+            entries.extend(page[key].as_array().into_iter().flatten().cloned());
+            // Some servers end with an empty cursor, and some repeat their last one for ever.
+            match page["nextCursor"].as_str() {
+                Some(next) if !next.is_empty() && seen.insert(next.to_owned()) => {
+                    parameters["cursor"] = next.into()
+                }
+                _ => return Ok(entries),
+            }
+        }
+        bail!("its list of {key} has over {MAX_PAGES} pages")
+    }
+
+    /// A request that the server may put off, or answer with questions of its own.
     pub async fn call(
         &self,
-        tool: &str,
-        arguments: Value,
+        method: &str,
+        first: Value,
         context: &Context,
     ) -> anyhow::Result<Value> {
-        let mut params = CallToolRequestParams::new(tool.to_owned());
-        params.arguments =
-            serde_json::from_value(arguments).context("the arguments must be an object")?;
+        let mut parameters = first.clone();
         for round in 0..MAX_ROUNDS {
-            let request = CallToolRequest::new(params.clone()).into();
-            let result = self.request(request, Some(context)).await?;
+            let result = self.request(method, &parameters, Some(context)).await?;
             if result["resultType"] != "input_required" {
                 return Ok(result);
             }
-            let questions = result["inputRequests"].as_object();
-            ensure!(
-                questions.is_none_or(|questions| questions.is_empty()),
-                "it wants to ask the user something, which this client cannot do"
-            );
-            params.request_state = result["requestState"].as_str().map(str::to_owned);
-            tokio::time::sleep(Duration::from_millis(50) * round).await;
+            let mut answers = Map::new();
+            for (key, question) in result["inputRequests"].as_object().into_iter().flatten() {
+                answers.insert(
+                    key.clone(),
+                    context
+                        .untimed(self.service.service().answer(question))
+                        .await?,
+                );
+            }
+            parameters = first.clone();
+            if let Some(state) = result.get("requestState") {
+                parameters["requestState"] = state.clone();
+            }
+            match answers.is_empty() {
+                true => tokio::time::sleep(Duration::from_millis(50) * round).await,
+                false => parameters["inputResponses"] = answers.into(),
+            }
         }
         bail!("it put the call off {MAX_ROUNDS} times")
     }
@@ -203,20 +179,18 @@ impl Connection {
     /// Gives the result as plain JSON, since rmcp's types reject a whole result for one odd field.
     async fn request(
         &self,
-        request: ClientRequest,
+        method: &str,
+        parameters: &Value,
         context: Option<&Context>,
     ) -> anyhow::Result<Value> {
+        let request: ClientRequest =
+            serde_json::from_value(json!({"method": method, "params": parameters}))?;
         let response = async {
             let (service, options) = (&self.service, PeerRequestOptions::no_options());
             let handle = service.send_request_with_option(request, options).await?;
             let token = handle.progress_token.clone();
             if let Some(context) = context {
-                let call = Call {
-                    context: context.clone(),
-                    reports: 0,
-                    last_report: Instant::now(),
-                };
-                lock(&service.service().calls).insert(token.clone(), call);
+                service.service().begin_call(token.clone(), context.clone());
             }
             let mut pending = Pending {
                 service,
@@ -255,7 +229,7 @@ struct Pending<'a> {
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        lock(&self.service.service().calls).remove(&self.token);
+        self.service.service().end_call(&self.token);
         if let Some(id) = self.unanswered.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {

@@ -9,18 +9,21 @@ use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt
 use rmcp::{RoleClient, transport::IntoTransport};
 use tokio::time::timeout;
 
+use super::client::{Client, OnChange};
 use super::config::{Address, Endpoint, Options};
-use super::connection::{Client, Connection, OnChange, why_lost};
+use super::connection::{Connection, why_lost};
+use super::http::NEEDS_LOGIN;
 use super::sse::Sse;
 use super::stdio::Process;
 use super::throttle::Throttled;
 use crate::text::brief;
 
-/// The version to try first. Old servers exit or fall silent on `server/discover`, whereas new
+/// The version to try first over stdio. Old servers exit or fall silent on `server/discover`, whereas new
 /// ones refuse `initialize` in good order.
 const DEFAULT_VERSION: ProtocolVersion = ProtocolVersion::LATEST_WITH_INITIALIZE;
 
 pub(super) struct Handshake<'a> {
+    pub name: &'a str,
     pub address: &'a Address,
     pub options: &'a Options,
     pub on_change: OnChange,
@@ -37,12 +40,23 @@ enum Method<'a> {
 impl Handshake<'_> {
     /// If no method works, the error is that of the first, which was the likeliest to.
     pub async fn open(&self) -> anyhow::Result<Connection> {
+        let needs_login = |error: &anyhow::Error| error.to_string().starts_with(NEEDS_LOGIN);
+        // Over HTTP an old server comes to no harm by being asked in the new way, but it may not answer.
+        if matches!(self.address, Address::Http(endpoint) if !endpoint.sse) {
+            let newest = self.attempt(Method::Version(ProtocolVersion::LATEST));
+            match timeout(self.options.timeout / 6, newest).await {
+                Ok(Ok(connection)) => return Ok(connection),
+                Ok(Err(error)) if needs_login(&error) => return Err(error),
+                _ => {}
+            }
+        }
         let first = match self.address {
             Address::Http(endpoint) if endpoint.sse => Method::Sse(endpoint),
             _ => Method::Version(DEFAULT_VERSION),
         };
         let error = match self.attempt(first).await {
             Ok(connection) => return Ok(connection),
+            Err(error) if needs_login(&error) => return Err(error),
             Err(error) => error,
         };
         for method in self.fallbacks(error.downcast_ref()) {
@@ -101,7 +115,15 @@ impl Handshake<'_> {
             ClientLifecycleMode::Initialize
         };
         let transport = Throttled::new(transport.into_transport());
-        let client = Client::new(version, self.on_change.clone());
+        // Some servers would take the root in place of the folders that the user has named.
+        let has_root = !matches!(self.address, Address::Stdio(it) if it.names_a_folder(&it.folder(self.options)));
+        let client = Client::new(
+            self.name,
+            version,
+            self.options,
+            has_root,
+            self.on_change.clone(),
+        );
         let why = match client.serve_with_lifecycle(transport, lifecycle).await {
             Ok(service) => return Ok(Connection::new(service, process)),
             Err(ClientInitializeError::JsonRpcError(rejection)) => return Err(rejection.into()),

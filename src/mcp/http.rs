@@ -16,6 +16,7 @@ use rmcp::transport::streamable_http_client::{
 };
 
 use super::config::Endpoint;
+use super::oauth::tokens::Tokens;
 use crate::net::{self, root_cause};
 use crate::text::brief;
 
@@ -26,7 +27,7 @@ const MAX_REDIRECTS: usize = 3;
 
 impl Endpoint {
     /// A client that sends the configured headers, and to this origin alone.
-    pub async fn client(&self) -> anyhow::Result<Client> {
+    async fn client(&self) -> anyhow::Result<Client> {
         let origin = self.url.origin();
         // Python's servers redirect `/mcp` to `/mcp/`. Other statuses would turn a POST into a GET.
         let redirects = Policy::custom(move |next| {
@@ -49,17 +50,80 @@ impl Endpoint {
         Ok(tokio::task::spawn_blocking(|| builder.build()).await??)
     }
 
+    pub async fn authorized(&self) -> anyhow::Result<HttpClient> {
+        Ok(HttpClient(self.client().await?, self.tokens.clone()))
+    }
+
     pub async fn streamable(&self) -> anyhow::Result<StreamableHttpClientTransport<HttpClient>> {
         let config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str());
-        let client = HttpClient(self.client().await?);
+        let client = self.authorized().await?;
         Ok(StreamableHttpClientTransport::with_client(client, config))
     }
 }
 
-/// rmcp's client, but an error reply without an `id` gets that of its request. rmcp would drop
+/// rmcp's client, with the user's login. Also, an error reply without an `id` gets that of its request. rmcp would drop
 /// such a reply, and the call would wait out its whole timeout.
 #[derive(Clone)]
-pub(super) struct HttpClient(Client);
+pub(super) struct HttpClient(pub Client, Option<Arc<Tokens>>);
+
+impl HttpClient {
+    /// Makes `request` with the current token. One that is refused has not been carried out, so it
+    /// is made again with a renewed token.
+    pub async fn with_token<T, R>(
+        &self,
+        request: impl Fn(Option<String>) -> R,
+    ) -> Result<T, HttpError>
+    where
+        R: Future<Output = Result<T, HttpError>>,
+    {
+        let Some(tokens) = &self.1 else {
+            return request(None).await;
+        };
+        let explained = |text: String| HttpError::UnexpectedServerResponse(text.into());
+        let failed = |error: anyhow::Error| explained(format!("{error:#}"));
+        let token = tokens.current().await.map_err(failed)?;
+        let mut reply = request(token.clone()).await;
+        if let Some((401, challenge)) = reply.as_ref().err().and_then(refusal)
+            && let Some(renewed) = tokens.renewed(token, challenge).await.map_err(failed)?
+        {
+            reply = request(Some(renewed)).await;
+        }
+        let Some((status, challenge)) = reply.as_ref().err().and_then(refusal) else {
+            return reply;
+        };
+        if let Some(challenge) = challenge {
+            // Without it, the login merely has to ask the server again.
+            let _ = tokens.note(&challenge).await;
+        }
+        Err(explained(match status {
+            401 => format!(
+                r#"{NEEDS_LOGIN} (HTTP 401): run `{}`, or give it a token under "headers""#,
+                tokens.login
+            ),
+            _ => format!(
+                "{NEEDS_LOGIN} with more rights (HTTP 403): run `{}`",
+                tokens.login
+            ),
+        }))
+    }
+}
+
+pub(super) const NEEDS_LOGIN: &str = "it needs a login";
+
+/// The status and the `WWW-Authenticate` of an error that another token could mend.
+fn refusal(error: &HttpError) -> Option<(u16, Option<String>)> {
+    match error {
+        HttpError::AuthRequired(it) => Some((401, Some(it.www_authenticate_header.clone()))),
+        HttpError::InsufficientScope(it) => Some((403, Some(it.www_authenticate_header.clone()))),
+        HttpError::UnexpectedServerResponse(text) if text.starts_with("HTTP 401") => {
+            Some((401, None))
+        }
+        HttpError::Client(error) if error.status() == Some(StatusCode::UNAUTHORIZED) => {
+            Some((401, None))
+        }
+        _ => None,
+    }
+}
 
 impl StreamableHttpClient for HttpClient {
     type Error = reqwest::Error;
@@ -69,7 +133,7 @@ impl StreamableHttpClient for HttpClient {
         uri: Arc<str>,
         message: ClientJsonRpcMessage,
         session: Option<Arc<str>>,
-        token: Option<String>,
+        _: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
         let in_session = session.is_some();
@@ -77,7 +141,15 @@ impl StreamableHttpClient for HttpClient {
             JsonRpcMessage::Request(request) => Some(request.id.clone()),
             _ => None,
         };
-        let reply = self.0.post_message(uri, message, session, token, headers);
+        let reply = self.with_token(|token| {
+            self.0.post_message(
+                uri.clone(),
+                message.clone(),
+                session.clone(),
+                token,
+                headers.clone(),
+            )
+        });
         let mut reply = reply.await?;
         if let StreamableHttpPostResponse::Json(JsonRpcMessage::Error(error), _) = &mut reply
             && error.id.is_none()
@@ -97,10 +169,18 @@ impl StreamableHttpClient for HttpClient {
         uri: Arc<str>,
         session: Option<Arc<str>>,
         last_event: Option<String>,
-        token: Option<String>,
+        _: Option<String>,
         headers: Headers,
     ) -> Result<BoxedSseResponse, HttpError> {
-        let stream = self.0.get_stream(uri, session, last_event, token, headers);
+        let stream = self.with_token(|token| {
+            self.0.get_stream(
+                uri.clone(),
+                session.clone(),
+                last_event.clone(),
+                token,
+                headers.clone(),
+            )
+        });
         stream.await
     }
 
@@ -108,10 +188,14 @@ impl StreamableHttpClient for HttpClient {
         &self,
         uri: Arc<str>,
         session: Arc<str>,
-        token: Option<String>,
+        _: Option<String>,
         headers: Headers,
     ) -> Result<(), HttpError> {
-        self.0.delete_session(uri, session, token, headers).await
+        let delete = |token| {
+            self.0
+                .delete_session(uri.clone(), session.clone(), token, headers.clone())
+        };
+        self.with_token(delete).await
     }
 }
 
@@ -129,14 +213,12 @@ pub(super) fn explain(error: &(dyn Error + 'static)) -> String {
         _ => root_cause(error),
     };
     let advice = match why.get(..8) {
-        Some("HTTP 401" | "HTTP 403") => {
-            r#"; give it a valid token under "headers" in --mcp-config (OAuth is not supported)"#
-        }
+        Some("HTTP 401" | "HTTP 403") => r#"; give it a valid token under "headers""#,
         Some("HTTP 404" | "HTTP 405") => "; check the URL's path, which is often /mcp or /sse",
         Some(status) if status.starts_with("HTTP 3") => "; give the URL that it redirects to",
         _ => "",
     };
     // A web server's error page only repeats the status, at length.
     let why = why.split(": <").next().unwrap_or_default();
-    brief(why, 300) + advice
+    brief(why, 500) + advice
 }

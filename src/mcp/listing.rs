@@ -22,6 +22,8 @@ pub(super) struct Listing {
     pub instructions: String,
     /// Sorted by name, since some servers list them in another order each time.
     pub tools: Vec<Listed>,
+    #[serde(default)]
+    pub has_resources: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -10,10 +10,11 @@ use futures_util::future::{BoxFuture, Shared};
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
-use super::config::{Options, ServerConfig};
+use super::config::{Address, Endpoint, Options, ServerConfig};
 use super::connection::Connection;
 use super::handshake::Handshake;
 use super::listing::{Cache, Listing};
+use super::restrictions::Access;
 use super::stdio::Process;
 use crate::lock::lock;
 
@@ -49,7 +50,11 @@ struct State {
 }
 
 impl Server {
-    pub fn new(config: ServerConfig, options: Options) -> Arc<Self> {
+    pub fn new(mut config: ServerConfig, options: Options) -> Arc<Self> {
+        let tokens = options.data.as_ref().and_then(|data| config.tokens(data));
+        if let Address::Http(endpoint) = &mut config.address {
+            endpoint.tokens = tokens.map(Arc::new);
+        }
         Arc::new(Self {
             cache: Cache::of(&config.address, &options),
             config,
@@ -62,6 +67,10 @@ impl Server {
 
     pub fn name(&self) -> &str {
         &self.config.name
+    }
+
+    pub fn access(&self, tool: &str) -> Access {
+        self.config.restrictions.access(tool)
     }
 
     pub fn listing(&self) -> Arc<Listing> {
@@ -119,6 +128,13 @@ impl Server {
             }
             process.terminate().await;
         }
+        if let Address::Http(Endpoint {
+            tokens: Some(tokens),
+            ..
+        }) = &self.config.address
+        {
+            tokens.settle().await;
+        }
     }
 
     pub fn kill(&self) {
@@ -138,7 +154,7 @@ impl Server {
         (connection, state.process.clone(), state.called)
     }
 
-    async fn connect(self: &Arc<Self>) -> anyhow::Result<Arc<Connection>> {
+    pub async fn connect(self: &Arc<Self>) -> anyhow::Result<Arc<Connection>> {
         self.attempt()?
             .await
             .map_err(|why| anyhow!("MCP server `{}` did not start: {why}", self.name()))
@@ -166,6 +182,7 @@ impl Server {
     async fn open(self: Arc<Self>) -> Result<Arc<Connection>, String> {
         let weak = Arc::downgrade(&self);
         let handshake = Handshake {
+            name: self.name(),
             address: &self.config.address,
             options: &self.options,
             on_change: Arc::new(move || weak.upgrade().into_iter().for_each(Self::tools_changed)),

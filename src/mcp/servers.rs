@@ -5,12 +5,15 @@ use std::sync::{Arc, Mutex};
 use anyhow::bail;
 use async_trait::async_trait;
 use futures_util::future::{join_all, try_join_all};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::config::{Options, ServerConfig};
+use super::http::NEEDS_LOGIN;
 use super::listing::Listing;
+use super::prompts::Prompt;
+use super::restrictions::Access;
 use super::server::Server;
-use super::{names, result};
+use super::{names, resources, result};
 use crate::failure::{Code, Failure};
 use crate::lock::lock;
 use crate::permission::Effect;
@@ -50,6 +53,18 @@ impl Servers {
         Ok(Self(Arc::new(members)))
     }
 
+    /// Those that are offered, without the two for resources.
+    pub fn count_tools(&self) -> usize {
+        let own = |member: &Member| remote_tools(&member.server, &member.server.listing()).len();
+        self.0.iter().map(own).sum()
+    }
+
+    /// The prompts of each server that can be reached.
+    pub async fn prompts(&self) -> Vec<Prompt> {
+        let listed = join_all(self.0.iter().map(|member| Prompt::all(&member.server))).await;
+        listed.into_iter().flatten().flatten().collect()
+    }
+
     /// Gives each server a moment to end by itself, and then ends it.
     pub async fn shutdown(&self) {
         join_all(self.0.iter().map(|member| member.server.shutdown())).await;
@@ -65,7 +80,13 @@ impl Source for Servers {
             }
             tools.1.clone()
         };
-        self.0.iter().flat_map(current).collect()
+        let servers = self.0.iter().map(|member| member.server.clone());
+        let with_resources = servers.filter(|server| server.listing().has_resources);
+        self.0
+            .iter()
+            .flat_map(current)
+            .chain(resources::tools(with_resources.collect()))
+            .collect()
     }
 
     fn instructions(&self) -> String {
@@ -87,10 +108,11 @@ struct RemoteTool {
 fn remote_tools(server: &Arc<Server>, listing: &Listing) -> Tools {
     let own_names = Vec::from_iter(listing.tools.iter().map(|tool| tool.name.as_str()));
     let names = names::of_tools(server.name(), &own_names);
-    let tools = listing.tools.iter().zip(names).map(|(tool, name)| {
-        let effect = match tool.read_only {
-            true => Effect::ReadOnly,
-            false => Effect::Asks,
+    let tools = listing.tools.iter().zip(names).filter_map(|(tool, name)| {
+        let effect = match server.access(&tool.name) {
+            Access::Hidden => return None,
+            Access::Usual if tool.read_only => Effect::ReadOnly,
+            Access::Usual | Access::Asks => Effect::Asks,
         };
         let spec = ToolSpec {
             parameters: tool.parameters.clone(),
@@ -98,7 +120,7 @@ fn remote_tools(server: &Arc<Server>, listing: &Listing) -> Tools {
             ..ToolSpec::new(&name, &tool.description, effect)
         };
         let (name, server) = (tool.name.clone(), server.clone());
-        Arc::new(RemoteTool { spec, name, server }) as _
+        Some(Arc::new(RemoteTool { spec, name, server }) as _)
     });
     tools.collect()
 }
@@ -120,16 +142,34 @@ impl Tool for RemoteTool {
         if self.spec.effect == Effect::ReadOnly && !listed.read_only {
             bail!("{name} is no longer read-only, so it was not run; call it again");
         }
-        let outcome = connection.call(&self.name, arguments, context).await;
+        let outcome = connection
+            .call(
+                "tools/call",
+                json!({"name": self.name, "arguments": arguments}),
+                context,
+            )
+            .await;
         // If the call changed the tools, the very next request should offer the new ones.
         context.untimed(server.refresh(&connection)).await;
+        // Only the user can mend this, and the model may not pass it on.
+        if let Some(error) = outcome
+            .as_ref()
+            .err()
+            .filter(|it| it.to_string().starts_with(NEEDS_LOGIN))
+        {
+            context
+                .events
+                .warn(format!("MCP server `{}`: {error}", server.name()));
+        }
         match outcome {
             Ok(result) => {
                 let (text, images) = result::render(&result)?;
                 images.into_iter().for_each(|image| context.attach(image));
                 Ok(text)
             }
-            Err(error) if connection.is_open() => bail!("MCP server `{}`: {error}", server.name()),
+            Err(error) if connection.is_open() || error.to_string().starts_with(NEEDS_LOGIN) => {
+                bail!("MCP server `{}`: {error}", server.name())
+            }
             Err(error) => bail!(
                 "MCP server `{}` failed during the call, which may or may not have taken effect. \
                  The next call starts it again. Cause: {error}",

@@ -12,18 +12,18 @@ use rmcp::transport::streamable_http_client::StreamableHttpClient;
 use url::Url;
 
 use super::config::Endpoint;
-use super::http::{HttpError, explain};
+use super::http::{HttpClient, HttpError, explain};
 use super::wire;
 
 pub(super) struct Sse {
-    client: reqwest::Client,
+    client: HttpClient,
     requests: Url,
     replies: BoxStream<'static, ServerJsonRpcMessage>,
 }
 
 impl Sse {
     pub async fn open(endpoint: &Endpoint) -> anyhow::Result<Self> {
-        let (client, url) = (endpoint.client().await?, &endpoint.url);
+        let (client, url) = (endpoint.authorized().await?, &endpoint.url);
         let events = client.get_stream(url.as_str().into(), None, None, None, Default::default());
         let mut events = events.await.map_err(|error| anyhow!(explain(&error)))?;
         let requests = loop {
@@ -58,10 +58,16 @@ impl Transport<RoleClient> for Sse {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
-        let request = self.client.post(self.requests.clone()).json(&message);
-        async {
-            request.send().await?.error_for_status()?;
-            Ok(())
+        let (client, url) = (self.client.clone(), self.requests.clone());
+        async move {
+            let post = |token: Option<String>| {
+                let request = client.0.post(url.clone()).json(&message);
+                let request = token
+                    .into_iter()
+                    .fold(request, |request, token| request.bearer_auth(token));
+                async { Ok(request.send().await?.error_for_status().map(drop)?) }
+            };
+            client.with_token(post).await
         }
     }
 

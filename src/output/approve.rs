@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::echo::Echo;
-use super::sanitise;
+use super::{sanitise, spinner};
 use crate::permission::{Answer, ApprovalRequest, User};
 use crate::secret;
 use crate::settings::Settings;
@@ -51,6 +51,21 @@ impl User for Terminal {
                 _ => {}
             }
         }
+    }
+
+    async fn question(&self, text: &str) -> Option<String> {
+        let _still = spinner::Pause::begin();
+        let _ = super::flush().await;
+        let (mut screen, keyboard, _echo) =
+            (tty::screen().ok()?, tty::keyboard().ok()?, Echo::set(true));
+        screen.write_all(sanitise(text).as_bytes()).ok()?;
+        let mut open = OpenLine(Some(&screen));
+        let line = tty::line(&keyboard)
+            .await
+            .ok()
+            .filter(|line| !line.is_empty())?;
+        open.0.take();
+        Some(line)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The spinner that a terminal shows during a wait.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle, TermLike};
@@ -65,6 +66,27 @@ impl Drop for Spinner {
     }
 }
 
+static IS_PAUSED: AtomicBool = AtomicBool::new(false);
+
+/// While this lasts nothing is drawn, so that a question in the middle of a call can be read.
+pub(super) struct Pause;
+
+impl Pause {
+    pub fn begin() -> Self {
+        IS_PAUSED.store(true, Relaxed);
+        if STDERR.is_screen() {
+            err_styled("\r\x1b[2K");
+        }
+        Self
+    }
+}
+
+impl Drop for Pause {
+    fn drop(&mut self) {
+        IS_PAUSED.store(false, Relaxed);
+    }
+}
+
 /// Where a spinner or a bar is drawn. indicatif's own target would block on a stopped terminal.
 pub(super) fn draw_target() -> ProgressDrawTarget {
     ProgressDrawTarget::term_like_with_hz(Box::new(Row), 20)
@@ -82,7 +104,9 @@ impl TermLike for Row {
     }
 
     fn write_str(&self, text: &str) -> io::Result<()> {
-        err_styled(text);
+        if !IS_PAUSED.load(Relaxed) {
+            err_styled(text);
+        }
         Ok(())
     }
 

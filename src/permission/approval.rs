@@ -56,6 +56,11 @@ pub(crate) enum Answer {
 #[async_trait]
 pub(crate) trait User: Send + Sync {
     async fn answer(&self, request: &ApprovalRequest<'_>) -> Option<Answer>;
+
+    /// The line that is typed after `text`. `None` if the user will not answer.
+    async fn question(&self, _text: &str) -> Option<String> {
+        None
+    }
 }
 
 #[async_trait]
@@ -86,6 +91,10 @@ impl Approvals {
 
     pub fn has_approver(&self) -> bool {
         self.user.is_some()
+    }
+
+    pub async fn question(&self, text: &str) -> Option<String> {
+        self.user.as_ref()?.question(text).await
     }
 
     /// The commands that have been allowed at a question.

@@ -6,6 +6,7 @@ mod options;
 mod stored;
 mod target;
 pub(crate) mod trust;
+pub(crate) mod user_servers;
 mod variables;
 
 use std::path::{Path, PathBuf};
@@ -263,20 +264,24 @@ impl Settings {
             .iter()
             .map(|flag| ServerConfig::from_flag(flag).context("--mcp"));
         let mut servers = flags.collect::<anyhow::Result<Vec<_>>>()?;
-        let mut add = |bytes: &[u8], path: &Path| {
-            let variable = |name: &str, usage: VariableUse| self.variables.for_server(name, usage);
+        let variable = |name: &str, usage: VariableUse| self.variables.for_server(name, usage);
+        let parse = |bytes: &[u8], path: &Path| {
             let parsed = text::decode(bytes)
                 .and_then(|text| mcp::parse_config(&text, &self.folder, &variable));
-            parsed
-                .map(|more| servers.extend(more))
-                .with_context(|| path.display().to_string())
+            parsed.with_context(|| path.display().to_string())
         };
         for path in &self.options.mcp_config {
-            add(&text::read_settings(path)?, path)?;
+            let more = parse(&text::read_settings(path)?, path)?;
+            servers.extend(more.into_iter().map(|server| server.in_file(path)));
         }
         if let Some(bytes) = &self.folder_servers {
-            add(bytes, Path::new(MCP_JSON))?;
+            servers.extend(parse(bytes, Path::new(MCP_JSON))?);
         }
+        // A server that this run or this folder names takes the place of the usual one.
+        let mut usual = self.options.mcp_servers.clone();
+        usual.retain(|name, _| servers.iter().all(|server| server.name != *name));
+        let usual = json!({"mcp_servers": usual}).to_string();
+        servers.extend(parse(usual.as_bytes(), Path::new("[mcp_servers]"))?);
         Ok(servers)
     }
 }

@@ -191,6 +191,9 @@ pub(crate) struct Options {
     pub profiles: BTreeMap<String, ProfileSettings>,
     #[arg(skip)]
     #[serde(skip_serializing)]
+    pub mcp_servers: Map<String, Value>,
+    #[arg(skip)]
+    #[serde(skip_serializing)]
     pub search: Option<SearchSettings>,
     #[arg(skip)]
     #[serde(skip_serializing)]

@@ -4,10 +4,12 @@ use super::complete::COMMANDS;
 use super::state::Chat;
 use crate::agent::price::dollars;
 use crate::agent::run::Run;
+use crate::cli::input::Input;
 use crate::cli::runner::{Conversation, Turn};
 use crate::cli::{tools, undo};
 use crate::event::Events;
 use crate::failure::{Code, Failure};
+use crate::mcp::Prompt;
 use crate::message::Message;
 use crate::output;
 use crate::output::view::{self, View};
@@ -35,7 +37,14 @@ impl Chat<'_> {
             }
             "/help" => {
                 let rows = COMMANDS.map(|(name, about)| [name.to_owned(), about.to_owned()]);
-                output::note(&(output::table(&rows) + KEYS));
+                let prompts = self
+                    .prompts()
+                    .await?
+                    .into_iter()
+                    .map(|it| [it.command, it.description]);
+                output::note(
+                    &(output::table(&rows) + &output::table(&Vec::from_iter(prompts)) + KEYS),
+                );
             }
             "/retry" => self.retry().await?,
             "/cost" | "/usage" => self.show_cost(),
@@ -59,6 +68,17 @@ impl Chat<'_> {
                     Ok(())
                 })?;
                 self.undoable = self.undoable.saturating_sub(1);
+            }
+            _ if let Some(prompt) = self.prompts().await?.iter().find(|it| it.command == name) => {
+                let made = self.signals.unless(prompt.get(argument)).await?;
+                let (text, images) = made.map_err(Failure::other)?;
+                let input = Input::of_images(images);
+                self.turn(Some(Turn {
+                    text,
+                    input,
+                    ..Turn::default()
+                }))
+                .await?;
             }
             _ => {
                 let near = nearest(name, COMMANDS.map(|(name, _)| name));
@@ -87,6 +107,12 @@ impl Chat<'_> {
             output::note(&process::describe_exit(status));
         }
         Ok(())
+    }
+
+    async fn prompts(&mut self) -> Result<Vec<Prompt>, Failure> {
+        self.signals
+            .unless(self.runner.agent.servers.prompts())
+            .await
     }
 
     async fn retry(&mut self) -> Result<(), Failure> {

@@ -1,6 +1,7 @@
 //! What Tab offers in chat: commands, stored sessions, and files after `@`.
 
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use rustyline::completion::Completer;
 use rustyline::highlight::Highlighter;
@@ -31,6 +32,8 @@ pub(super) const COMMANDS: [(&str, &str); 10] = [
 pub(super) struct Completion {
     pub home: Home,
     pub folder: PathBuf,
+    /// The commands for the servers' prompts, once those have been listed.
+    pub prompts: Arc<OnceLock<Vec<String>>>,
 }
 
 impl Completer for Completion {
@@ -64,7 +67,14 @@ impl Completer for Completion {
             let is_visible = |it: &String| name.starts_with('.') || !it.starts_with('.');
             (name, entries.map(shown).filter(is_visible).collect())
         } else {
-            (typed, COMMANDS.map(|(name, _)| name.to_owned()).into())
+            let own = COMMANDS.map(|(name, _)| name.to_owned());
+            (
+                typed,
+                own.iter()
+                    .chain(self.prompts.get().into_iter().flatten())
+                    .cloned()
+                    .collect(),
+            )
         };
         all.retain(|candidate| candidate.starts_with(word));
         all.sort();

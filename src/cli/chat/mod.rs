@@ -28,7 +28,8 @@ pub(crate) async fn run(session: &SessionFlags, settings: &Settings) -> Result<(
             &warnings,
         );
         let runner = signals.unless(runner).await??;
-        Ok::<_, Failure>((signals, conversation, runner, Prompt::new(settings)?))
+        let prompt = Prompt::new(settings, &runner.agent.servers)?;
+        Ok::<_, Failure>((signals, conversation, runner, prompt))
     };
     let (signals, conversation, runner, prompt) = match starting.await {
         Ok(started) => started,

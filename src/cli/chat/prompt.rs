@@ -3,7 +3,7 @@
 use std::io::{BufRead, IsTerminal, Read, stdin};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, ensure};
 use rustyline::error::ReadlineError;
@@ -15,6 +15,7 @@ use crate::cli::signals::SIGINT;
 use crate::failure::{Code, Failure};
 use crate::home::create_private_dir;
 use crate::lock::lock;
+use crate::mcp::Servers;
 use crate::output::stream::SIGNALLED;
 use crate::settings::Settings;
 use crate::{output, secret, text};
@@ -34,10 +35,10 @@ struct Editor {
 }
 
 impl Prompt {
-    pub fn new(settings: &Settings) -> Result<Self, Failure> {
+    pub fn new(settings: &Settings, servers: &Servers) -> Result<Self, Failure> {
         let editor = stdin()
             .is_terminal()
-            .then(|| Editor::new(settings))
+            .then(|| Editor::new(settings, servers.clone()))
             .transpose();
         let editor = editor.map_err(|error| {
             Failure::new(Code::Other, format!("cannot use the terminal: {error}"))
@@ -87,7 +88,7 @@ impl Drop for Prompt {
 }
 
 impl Editor {
-    fn new(settings: &Settings) -> rustyline::Result<Self> {
+    fn new(settings: &Settings, servers: Servers) -> rustyline::Result<Self> {
         // The prompt stays on the terminal when the answers are redirected.
         let config = Config::builder()
             .behavior(Behavior::PreferTerm)
@@ -95,7 +96,23 @@ impl Editor {
             .max_history_size(1000)?;
         let mut lines = rustyline::Editor::with_config(config.build())?;
         let (home, folder) = (settings.home.clone(), settings.folder.clone());
-        lines.set_helper(Some(Completion { home, folder }));
+        let prompts = Arc::new(OnceLock::new());
+        let listed = prompts.clone();
+        tokio::spawn(async move {
+            listed.set(
+                servers
+                    .prompts()
+                    .await
+                    .into_iter()
+                    .map(|it| it.command)
+                    .collect(),
+            )
+        });
+        lines.set_helper(Some(Completion {
+            home,
+            folder,
+            prompts,
+        }));
         lines.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
         let history = settings.home.data.join("chat-history");
         // Recalling earlier lines is a comfort, and never a reason to fail.

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use futures_util::FutureExt;
 
-use super::setup::{Setup, no_model};
-use super::signals::Signals;
+use crate::cli::setup::{Setup, no_model};
+use crate::cli::signals::Signals;
 use crate::failure::Failure;
 use crate::message::ToolCall;
 use crate::output;

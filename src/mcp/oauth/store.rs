@@ -1,0 +1,175 @@
+//! What is stored of one server's login: a file that only the user can read.
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use rmcp::transport::auth::AuthorizationMetadata;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use url::{Position, Url};
+
+use crate::home::{create_private_dir, digest, private_file, write_private};
+use crate::net::is_loopback;
+
+const VERSION: u32 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Stored {
+    version: u32,
+    pub grant: Option<Grant>,
+    /// The `WWW-Authenticate` of the latest refusal, which tells the next login what was missing.
+    pub challenge: Option<String>,
+}
+
+/// Tokens, and all that renewing them takes. They are renewed only where they were issued,
+/// whatever the server says later.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Grant {
+    pub issuer: String,
+    pub token_endpoint: String,
+    pub resource: String,
+    pub scopes: Vec<String>,
+    pub client_id: String,
+    /// Only one that the issuer gave at registration. The user's own stays in their configuration.
+    pub client_secret: Option<String>,
+    /// Whether the secret goes in the form, and not in a header.
+    pub posts_secret: bool,
+    pub access_token: String,
+    pub refresh_token: Option<String>,
+    /// In seconds since 1970, a little before the access token expires.
+    pub renew_at: Option<i64>,
+}
+
+impl Grant {
+    /// With no tokens yet.
+    pub fn new(metadata: &AuthorizationMetadata, server: &Url) -> anyhow::Result<Self> {
+        for address in [server.as_str(), &metadata.token_endpoint] {
+            require_https(address)?;
+        }
+        let methods = metadata
+            .additional_fields
+            .get("token_endpoint_auth_methods_supported");
+        let takes = |name: &str| {
+            methods
+                .and_then(Value::as_array)
+                .is_some_and(|all| all.contains(&name.into()))
+        };
+        Ok(Self {
+            issuer: metadata
+                .issuer
+                .clone()
+                .unwrap_or(metadata.token_endpoint.clone()),
+            token_endpoint: metadata.token_endpoint.clone(),
+            resource: server[..Position::AfterPath].to_owned(),
+            posts_secret: takes("client_secret_post") && !takes("client_secret_basic"),
+            ..Self::default()
+        })
+    }
+
+    /// Takes the tokens of a token endpoint's reply.
+    pub fn update(&mut self, reply: &Value) -> anyhow::Result<()> {
+        let text = |name: &str| reply[name].as_str().map(str::to_owned);
+        self.access_token = text("access_token").context("the issuer sent no token")?;
+        self.refresh_token = text("refresh_token").or(self.refresh_token.take());
+        let lifetime = reply["expires_in"]
+            .as_i64()
+            .or_else(|| text("expires_in")?.parse().ok());
+        let usable = lifetime.map(|seconds| seconds - (seconds / 2).min(60));
+        self.renew_at = usable.map(|seconds| Timestamp::now().as_second().saturating_add(seconds));
+        Ok(())
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.renew_at
+            .is_some_and(|at| at <= Timestamp::now().as_second())
+    }
+}
+
+pub(super) fn require_https(address: &str) -> anyhow::Result<()> {
+    let url = Url::parse(address).context("the issuer names an address that is not valid")?;
+    ensure!(
+        url.scheme() == "https" || url.scheme() == "http" && is_loopback(&url),
+        "OAuth needs https, and {} is not",
+        url.origin().ascii_serialization()
+    );
+    Ok(())
+}
+
+#[derive(Clone)]
+pub(super) struct Store(PathBuf);
+
+impl Store {
+    pub fn of(data: &Path, server: &Url) -> Self {
+        let address = server[..Position::AfterPath].trim_end_matches('/');
+        Self(
+            data.join("oauth")
+                .join(digest(address.as_bytes()) + ".json"),
+        )
+    }
+
+    pub fn load(&self) -> anyhow::Result<Stored> {
+        let read = || {
+            let bytes = match fs::read(&self.0) {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Stored::default()),
+                bytes => bytes?,
+            };
+            let stored: Value =
+                serde_json::from_slice(&bytes).context("it is damaged; remove it")?;
+            let is_known = stored["version"]
+                .as_u64()
+                .is_some_and(|it| it <= VERSION.into());
+            ensure!(is_known, "it is from a newer agent; upgrade");
+            Ok(Stored::deserialize(stored)?)
+        };
+        read().with_context(|| format!("cannot read {}", self.0.display()))
+    }
+
+    pub fn save(&self, stored: Stored) -> anyhow::Result<()> {
+        let bytes = serde_json::to_vec(&Stored {
+            version: VERSION,
+            ..stored
+        })?;
+        write_private(&self.0, &bytes).with_context(|| format!("cannot write {}", self.0.display()))
+    }
+
+    pub fn remove(&self) -> std::io::Result<()> {
+        fs::remove_file(&self.0)
+    }
+
+    /// Keeps other processes from changing the file until the result is dropped. A refresh token may
+    /// work only once, so two must never use it.
+    pub async fn lock(&self) -> anyhow::Result<File> {
+        let path = self.0.with_extension("lock");
+        let lock = move || {
+            create_private_dir(path.parent().unwrap_or(&path))?;
+            let file = private_file().create(true).append(true).open(path)?;
+            file.lock().map(|()| file)
+        };
+        tokio::task::spawn_blocking(lock)
+            .await?
+            .context("cannot lock the stored login")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_format_is_read_and_a_newer_one_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store(folder.path().join("login.json"));
+        let first = include_str!("../../../tests/fixtures/oauth-v1.json");
+        fs::write(&store.0, first).unwrap();
+        let grant = store.load().unwrap().grant.unwrap();
+        assert!(grant.is_due() && grant.posts_secret);
+        assert_eq!(grant.refresh_token.unwrap(), "refresh-1");
+        fs::write(&store.0, first.replace(r#""version":1"#, r#""version":2"#)).unwrap();
+        assert!(format!("{:#}", store.load().err().unwrap()).contains("upgrade"));
+    }
+}
