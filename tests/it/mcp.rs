@@ -2,6 +2,8 @@
 
 mod cache;
 mod http;
+mod manage;
+mod oauth;
 mod real;
 mod serve;
 mod stdio;

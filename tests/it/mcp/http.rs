@@ -6,7 +6,7 @@ use super::results;
 use crate::rig::*;
 
 /// A sound server with the one tool `hello`.
-fn answer(request: &Received) -> Reply {
+pub fn answer(request: &Received) -> Reply {
     if request.method() != "POST" {
         return Reply::new(405);
     }

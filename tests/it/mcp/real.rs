@@ -109,3 +109,49 @@ fn the_everything_server_is_called_over_both_http_transports() {
             .has("42");
     });
 }
+
+#[test]
+fn the_everything_server_gives_resources_and_learns_the_root() {
+    let world = World::new();
+    let args = [
+        "--mcp",
+        &node("e", &script("everything"), "stdio"),
+        "--yes",
+        "go",
+    ];
+    let calls = [
+        ("list_resources", json!({})),
+        (
+            "read_resource",
+            json!({"uri": "demo://resource/dynamic/text/1"}),
+        ),
+        ("read_resource", json!({"uri": "demo://none"})),
+        ("e__get-roots-list", json!({})),
+        ("e__trigger-elicitation-request", json!({})),
+    ];
+    let [listed, read, missing, roots, asked] = results(&world, args, calls);
+    listed.has("demo://resource/dynamic/text/{");
+    read.has("Resource 1");
+    missing.has("Error").has("list_resources");
+    roots.has(world.dir.to_str().unwrap());
+    asked.has("decline");
+}
+
+#[test]
+fn a_prompt_is_a_chat_command_and_a_question_is_asked_on_the_terminal() {
+    let world = World::new();
+    let model = world.model([
+        call("e__trigger-elicitation-request", json!({})),
+        say("thanks"),
+    ]);
+    let mut chat = world.terminal(["--mcp", &node("e", &script("everything"), "stdio"), "--yes"]);
+    chat.expect("> ").type_keys("/e__args-prompt 上海 浦东\r");
+    chat.expect("`e` asks")
+        .expect("name")
+        .type_keys("王\r")
+        .expect("check")
+        .type_keys("\x04");
+    chat.expect("thanks");
+    model.last().results()[0].has("decline");
+    model.last().body.to_string().has("weather in 上海 浦东");
+}
