@@ -44,6 +44,7 @@ fn start(arguments: &[OsString]) -> Result<(), Failure> {
     let runtime =
         runtime.map_err(|error| Failure::new(Code::Other, format!("cannot start: {error}")))?;
     let ended = runtime.block_on(dispatch(command, &place, arguments));
+    runtime.block_on(crate::mcp::finish_renewals());
     // A thread may still be reading an input that never ends.
     runtime.shutdown_background();
     ended

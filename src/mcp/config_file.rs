@@ -175,7 +175,7 @@ impl Reader<'_> {
     fn endpoint(&self, url: &str, entry: &Value) -> anyhow::Result<Endpoint> {
         let mut endpoint = Endpoint::at(url)?;
         endpoint.sse |= entry["type"] == "sse";
-        endpoint.oauth = self.oauth(&entry["oauth"]).context(r#"in "oauth""#)?;
+        endpoint.oauth = self.oauth(entry).context(r#"in "oauth""#)?;
         let mut headers = [
             self.pairs(entry, "headers")?,
             self.pairs(entry, "http_headers")?,
@@ -202,12 +202,15 @@ impl Reader<'_> {
         Ok(endpoint)
     }
 
-    fn oauth(&self, given: &Value) -> anyhow::Result<Option<OAuthSettings>> {
+    fn oauth(&self, entry: &Value) -> anyhow::Result<Option<OAuthSettings>> {
+        let given = &entry["oauth"];
         if *given == false || given["enabled"] == false {
             return Ok(None);
         }
         let (values, grant) = (self.for_values(), self.field(given, "grantType")?);
-        let listed = given["scopes"]
+        let listed = given
+            .get("scopes")
+            .unwrap_or(&entry["scopes"])
             .as_array()
             .into_iter()
             .flatten()
@@ -290,10 +293,19 @@ impl Reader<'_> {
             "{{file:…}} is not supported; use {{env:VARIABLE}}"
         );
         let mut text = text.replace("${env:", "{env:").replace("{env:", "${env:");
-        // Gemini CLI's form. A `$` within a word or before small letters is likelier part of a password.
+        // Gemini CLI's form. Unless it begins a word, in capitals, an unset one is likelier part of a password.
         if self.usage == VariableUse::Value && text.contains('$') {
-            let bare = Regex::new(r"(?-u)\B\$([A-Z_][A-Z0-9_]*)\b")?;
-            text = bare.replace_all(&text, "$${${1}}").into_owned();
+            let braced = |found: &regex::Captures<'_>| {
+                let (before, name) = (found.get(1), &found[2]);
+                let is_plain = before.is_some() && name == name.to_uppercase();
+                match is_plain || matches!((self.variable)(name, self.usage), Ok(Some(_))) {
+                    true => format!("{}${{{name}}}", before.map_or("", |it| it.as_str())),
+                    false => found[0].to_owned(),
+                }
+            };
+            text = Regex::new(r"(?-u)(^| )?\$([A-Za-z_]\w*)")?
+                .replace_all(&text, braced)
+                .into_owned();
         }
         let (mut rest, mut expanded) = (text.as_str(), String::new());
         while let Some((before, after)) = rest.split_once("${")
@@ -429,11 +441,12 @@ mod tests {
 
     #[test]
     fn a_bare_variable_counts_in_env_and_a_password_stays() {
-        let text =
-            one(json!({"command": "x", "env": {"A": "a $GIVEN {env:GIVEN} pa$SS $2a$word"}}));
+        let text = one(
+            json!({"command": "x", "env": {"A": "a $GIVEN {env:GIVEN} p@$SS $2a$word x_$GIVEN"}}),
+        );
         assert_eq!(
             launch(parse(&text).unwrap()).env[0].1,
-            "a yes yes pa$SS $2a$word"
+            "a yes yes p@$SS $2a$word x_yes"
         );
     }
 

@@ -57,7 +57,10 @@ async fn fill(server: &str, parameters: &Value, user: &Approvals) -> Option<Map<
                 .question(&format!("{}  {label}: ", std::mem::take(&mut lead)))
                 .await?;
             let value = match (typed.trim(), field.get("default")) {
-                ("", None) if is_required => continue,
+                ("", None) if is_required => {
+                    lead = "  This one is required.\n".to_owned();
+                    continue;
+                }
                 ("", default) => break default.cloned(),
                 (typed, _) => parse(typed, field),
             };
@@ -74,18 +77,25 @@ async fn fill(server: &str, parameters: &Value, user: &Approvals) -> Option<Map<
     Some(content)
 }
 
-fn choices(field: &Value) -> Vec<&str> {
+fn choices(field: &Value) -> Vec<String> {
     let item = field.get("items").unwrap_or(field);
     let listed = ["enum", "oneOf", "anyOf"]
         .into_iter()
         .filter_map(|key| item[key].as_array())
         .flatten();
     match field["type"].as_str() {
-        Some("boolean") => vec!["yes", "no"],
-        _ => listed
-            .filter_map(|it| it.get("const").unwrap_or(it).as_str())
-            .collect(),
+        Some("boolean") => vec!["yes".to_owned(), "no".to_owned()],
+        _ => listed.filter_map(choice).collect(),
     }
+}
+
+fn choice(listed: &Value) -> Option<String> {
+    let value = listed.get("const").unwrap_or(listed).as_str()?;
+    Some(
+        listed["title"]
+            .as_str()
+            .map_or(value.to_owned(), |title| format!("{value}: {title}")),
+    )
 }
 
 fn parse(typed: &str, field: &Value) -> Value {

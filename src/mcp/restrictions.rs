@@ -2,9 +2,11 @@
 //!
 //! What grants something, such as `autoApprove`, is ignored. What restricts is honoured, or else refused by name.
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use globset::{Glob, GlobMatcher};
 use serde_json::Value;
+
+use crate::text::is_name_char;
 
 const INCLUDING: [&str; 5] = [
     "includeTools",
@@ -21,7 +23,8 @@ const EXCLUDING: [&str; 5] = [
     "deniedTools",
 ];
 /// Keys with a restricting word in their name that are understood elsewhere, or that only grant.
-const KNOWN: [&str; 5] = [
+const KNOWN: [&str; 6] = [
+    "approval_mode",
     "disabled",
     "enabled",
     "autoApprove",
@@ -30,7 +33,7 @@ const KNOWN: [&str; 5] = [
 ];
 const RESTRICTING_WORDS: &str = "allow approv block confirm deni deny disable exclude filter include only permission restrict sandbox";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Access {
     Usual,
     /// It asks even if it is read-only.
@@ -38,13 +41,12 @@ pub(super) enum Access {
     Hidden,
 }
 
+/// What goes before a tool's name, the glob for the two, and the access.
+type Rule = (String, GlobMatcher, Access);
+
+/// Lists of rules. Within a list the last match counts, and among the lists the strictest.
 #[derive(Clone, Default)]
-pub(super) struct Restrictions {
-    /// A tool must match one glob of each list.
-    includes: Vec<Vec<GlobMatcher>>,
-    /// What goes before a tool's name, the glob for the two, and the access. The last match counts.
-    rules: Vec<(String, GlobMatcher, Access)>,
-}
+pub(super) struct Restrictions(Vec<Vec<Rule>>);
 
 impl Restrictions {
     pub fn read(file: &Value, name: &str, entry: &Value) -> anyhow::Result<Self> {
@@ -82,57 +84,52 @@ impl Restrictions {
     }
 
     pub fn access(&self, tool: &str) -> Access {
-        if !self
-            .includes
-            .iter()
-            .all(|list| list.iter().any(|glob| glob.is_match(tool)))
-        {
-            return Access::Hidden;
-        }
-        let last = self
-            .rules
-            .iter()
-            .rfind(|(prefix, glob, _)| glob.is_match(format!("{prefix}{tool}")));
-        last.map_or(Access::Usual, |(.., access)| *access)
+        let matches = |(prefix, glob, _): &&Rule| {
+            // opencode knows a tool by a name without punctuation.
+            let name = format!("{prefix}{tool}");
+            glob.is_match(&name) || glob.is_match(name.replace(|c| !is_name_char(c), "_"))
+        };
+        let last = self.0.iter().filter_map(|list| list.iter().rfind(matches));
+        last.map(|(.., access)| *access)
+            .max()
+            .unwrap_or(Access::Usual)
     }
 
     fn add(&mut self, prefix: &str, tools: &str, access: Access) -> anyhow::Result<()> {
-        // A later "asks" must not bring back what an earlier list has hidden.
-        let first_hidden = self.rules.iter().position(|(.., it)| *it == Access::Hidden);
-        let at = first_hidden
-            .filter(|_| access == Access::Asks)
-            .unwrap_or(self.rules.len());
-        self.rules
-            .insert(at, (prefix.to_owned(), glob(tools)?, access));
+        self.0.push(vec![(prefix.to_owned(), glob(tools)?, access)]);
+        Ok(())
+    }
+
+    fn add_only<'a>(&mut self, tools: impl Iterator<Item = &'a str>) -> anyhow::Result<()> {
+        let rules = [("*", Access::Hidden)]
+            .into_iter()
+            .chain(tools.map(|it| (it, Access::Usual)));
+        let rules = rules.map(|(tools, access)| Ok((String::new(), glob(tools)?, access)));
+        self.0.push(rules.collect::<anyhow::Result<_>>()?);
         Ok(())
     }
 
     fn of_entry(&mut self, entry: &Value) -> anyhow::Result<()> {
-        let asks = |mode: &Value| mode.as_str().is_some_and(|mode| mode == "prompt");
+        let asks = |mode: &Value| !mode.is_null() && mode != "auto" && mode != "approve";
         if asks(&entry["default_tools_approval_mode"]) {
             self.add("", "*", Access::Asks)?;
         }
         for (key, value) in entry.as_object().into_iter().flatten() {
-            let is_set = !(value.is_null()
-                || *value == false
-                || value.as_array().is_some_and(Vec::is_empty));
-            let restricts = RESTRICTING_WORDS
-                .split(' ')
-                .any(|word| key.to_lowercase().contains(word));
             let is_list = value
                 .as_array()
                 .is_some_and(|list| list.iter().all(Value::is_string));
             // Gemini CLI lets a name be followed by its arguments.
             let mut names = strings(value).map(|tool| tool.split('(').next().unwrap_or(tool));
             match key.as_str() {
-                key if is_list && INCLUDING.contains(&key) => self
-                    .includes
-                    .push(names.map(glob).collect::<Result<_, _>>()?),
+                key if is_list && INCLUDING.contains(&key) => self.add_only(names)?,
                 key if is_list && EXCLUDING.contains(&key) => {
                     names.try_for_each(|tool| self.add("", tool, Access::Hidden))?
                 }
                 "tools" if let Some(tools) = value.as_object() => {
                     for (tool, settings) in tools {
+                        for (key, value) in settings.as_object().into_iter().flatten() {
+                            ensure_harmless(key, value)?;
+                        }
                         if *settings == false || settings["enabled"] == false {
                             self.add("", tool, Access::Hidden)?;
                         } else if asks(&settings["approval_mode"]) {
@@ -140,15 +137,7 @@ impl Restrictions {
                         }
                     }
                 }
-                key if is_set
-                    && (restricts || INCLUDING.contains(&key))
-                    && !KNOWN.contains(&key) =>
-                {
-                    bail!(
-                        "{key:?} seems to restrict it in a way that agent cannot honour; remove it, and use --deny"
-                    )
-                }
-                _ => {}
+                key => ensure_harmless(key, value)?,
             }
         }
         Ok(())
@@ -156,58 +145,76 @@ impl Restrictions {
 
     /// Its rules are about `SERVER_TOOL`, and a later one beats an earlier.
     fn of_opencode(&mut self, file: &Value, name: &str) -> anyhow::Result<()> {
-        let all = serde_json::json!({"*": file["permission"]});
-        let permission = if file["permission"].is_string() {
-            &all
-        } else {
-            &file["permission"]
-        };
-        for (tools, rule) in [&file["tools"], permission]
-            .into_iter()
-            .filter_map(Value::as_object)
-            .flatten()
-        {
-            let rule = rule.get("*").unwrap_or(rule);
-            let access = match rule.as_str() {
-                Some("ask") => Access::Asks,
-                _ if *rule == false || rule == "deny" => Access::Hidden,
-                _ if *rule == true || rule == "allow" => Access::Usual,
-                _ => continue,
-            };
-            self.rules.push((format!("{name}_"), glob(tools)?, access));
+        let agent = &file["agent"][file["default_agent"].as_str().unwrap_or("build")];
+        for key in ["tools", "permission"] {
+            let mut list = Vec::new();
+            for given in [&file[key], &agent[key]] {
+                let all = serde_json::json!({"*": given});
+                for (tools, rule) in given.as_object().or(all.as_object()).into_iter().flatten() {
+                    let rule = rule.get("*").unwrap_or(rule);
+                    let access = match rule.as_str() {
+                        Some("ask") => Access::Asks,
+                        _ if *rule == false || rule == "deny" => Access::Hidden,
+                        _ if *rule == true || rule == "allow" => Access::Usual,
+                        _ => continue,
+                    };
+                    list.push((format!("{name}_"), glob(tools)?, access));
+                }
+            }
+            self.0.push(list);
         }
         Ok(())
     }
 
     fn of_zed(&mut self, agent: &Value, name: &str) -> anyhow::Result<()> {
-        let profile = &agent["profiles"][agent["default_profile"].as_str().unwrap_or("write")];
+        let chosen = agent["default_profile"].as_str().unwrap_or("write");
+        let profile = &agent["profiles"][chosen];
         let tools = profile["context_servers"][name]["tools"]
             .as_object()
             .into_iter()
             .flatten();
         let (on, off): (Vec<_>, Vec<_>) = tools.partition(|(_, is_on)| **is_on == true);
-        if profile["enable_all_context_servers"] == false {
-            self.includes.push(
-                on.iter()
-                    .map(|(tool, _)| glob(tool))
-                    .collect::<Result<_, _>>()?,
-            );
+        if !profile["enable_all_context_servers"]
+            .as_bool()
+            .unwrap_or(chosen == "write")
+        {
+            self.add_only(on.iter().map(|(tool, _)| tool.as_str()))?;
         }
         off.iter()
             .try_for_each(|(tool, _)| self.add("", tool, Access::Hidden))?;
-        for (tool, rule) in agent["tool_permissions"]["tools"]
-            .as_object()
+        let permissions = &agent["tool_permissions"];
+        let own = permissions["tools"].as_object().into_iter().flatten();
+        let mut list = Vec::new();
+        for (tool, rule) in [("*", permissions)]
             .into_iter()
-            .flatten()
+            .chain(own.map(|(tool, rule)| (tool.as_str(), rule)))
         {
-            match rule["default"].as_str() {
-                Some("deny") => self.add(&format!("mcp:{name}:"), tool, Access::Hidden)?,
-                Some("confirm") => self.add(&format!("mcp:{name}:"), tool, Access::Asks)?,
-                _ => {}
-            }
+            // Patterns for a tool's arguments are taken to hold for all its calls.
+            let has = |key: &str| rule[key].get(0).is_some();
+            let access = match rule["default"].as_str() {
+                mode if mode == Some("deny") || has("always_deny") => Access::Hidden,
+                mode if mode == Some("confirm") || has("always_confirm") => Access::Asks,
+                Some(_) => Access::Usual,
+                None => continue,
+            };
+            list.push((format!("mcp:{name}:"), glob(tool)?, access));
         }
+        self.0.push(list);
         Ok(())
     }
+}
+
+fn ensure_harmless(key: &str, value: &Value) -> anyhow::Result<()> {
+    let is_unset =
+        value.is_null() || *value == false || value.as_array().is_some_and(Vec::is_empty);
+    let restricts = RESTRICTING_WORDS
+        .split(' ')
+        .any(|word| key.to_lowercase().contains(word));
+    ensure!(
+        is_unset || KNOWN.contains(&key) || !restricts && !INCLUDING.contains(&key),
+        "{key:?} seems to restrict it in a way that agent cannot honour; remove it, and use --deny"
+    );
+    Ok(())
 }
 
 /// Whether the file turns the whole server off.
@@ -219,8 +226,10 @@ pub(super) fn is_disabled(file: &Value, name: &str, entry: &Value) -> bool {
         &file["excludeMCPServers"],
         &file["disabledMcpjsonServers"],
     ];
-    entry["disabled"] == true
-        || entry["enabled"] == false
+    let says = |value: &Value, what: bool| *value == what || *value == what.to_string();
+    says(&entry["disabled"], true)
+        || says(&entry["enabled"], false)
+        || says(&file["admin"]["mcp"]["enabled"], false)
         || allowed
             .into_iter()
             .any(|list| list.is_array() && !names(list))
@@ -231,6 +240,7 @@ fn strings(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array()
         .into_iter()
         .flatten()
+        .chain([list])
         .filter_map(Value::as_str)
 }
 
@@ -274,6 +284,23 @@ mod tests {
                 json!({}),
             ),
             (json!({"agent": zed}), json!({})),
+            (
+                json!({"agent": {"build": {"tools": {"s_drop": false}}}}),
+                json!({}),
+            ),
+            (
+                json!({"tools": {"s_drop": false}, "permission": {"s_d*": "ask"}}),
+                json!({}),
+            ),
+            (json!({"tools": {"exclude": "drop"}}), json!({})),
+            (
+                json!({"agent": {"default_profile": "own", "profiles": {"own": {"context_servers": {"s": {"tools": {"read": true}}}}}}}),
+                json!({}),
+            ),
+            (
+                json!({"agent": {"tool_permissions": {"default": "deny", "tools": {"mcp:s:read": {"default": "allow"}}}}}),
+                json!({}),
+            ),
         ] {
             let read = Restrictions::read(&file, "s", &entry).unwrap();
             assert_eq!(

@@ -54,6 +54,13 @@ fn block(block: &Value) -> String {
     if let Some(text) = body["text"].as_str().or(body.as_str()) {
         return text.to_owned();
     }
+    if body["mimeType"]
+        .as_str()
+        .is_some_and(|it| it.starts_with("text/"))
+        && let Some(Ok(bytes)) = body["blob"].as_str().map(|it| BASE64_STANDARD.decode(it))
+    {
+        return String::from_utf8_lossy(&bytes).into_owned();
+    }
     let facts = ["name", "uri", "mimeType", "description"].map(|key| body[key].as_str());
     let fact = |fact| format!(", {}", brief(fact, 1000));
     let facts: String = facts.into_iter().flatten().map(fact).collect();

@@ -10,7 +10,7 @@ use futures_util::future::{BoxFuture, Shared};
 use tokio::task::AbortHandle;
 use tokio::time::{sleep, timeout};
 
-use super::config::{Address, Endpoint, Options, ServerConfig};
+use super::config::{Address, Options, ServerConfig};
 use super::connection::Connection;
 use super::handshake::Handshake;
 use super::listing::{Cache, Listing};
@@ -127,13 +127,6 @@ impl Server {
                 process.ending().await;
             }
             process.terminate().await;
-        }
-        if let Address::Http(Endpoint {
-            tokens: Some(tokens),
-            ..
-        }) = &self.config.address
-        {
-            tokens.settle().await;
         }
     }
 

@@ -68,6 +68,7 @@ impl Servers {
     /// Gives each server a moment to end by itself, and then ends it.
     pub async fn shutdown(&self) {
         join_all(self.0.iter().map(|member| member.server.shutdown())).await;
+        super::finish_renewals().await;
     }
 }
 

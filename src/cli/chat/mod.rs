@@ -66,10 +66,10 @@ impl Chat<'_> {
         }
         while let Some(line) = self.line(&prompt).await? {
             let line = line.trim();
-            // A script's lines may be anyone's text, so there a command stands alone.
+            // A script's lines may be anyone's text, so there a command stands alone, unless it is a server's prompt.
             let (word, rest) = line
                 .split_once(char::is_whitespace)
-                .filter(|_| self.attended)
+                .filter(|(word, _)| self.attended || word.contains("__"))
                 .unwrap_or((line, ""));
             let done = match word {
                 "" => continue,

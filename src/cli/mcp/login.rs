@@ -22,10 +22,13 @@ pub(super) async fn log_in(server: &str, settings: &Settings) -> Result<(), Fail
         ));
         open_browser(address, settings);
         let line = || {
-            std::io::stdin()
-                .lines()
-                .map_while(Result::ok)
-                .find(|it| !it.trim().is_empty())
+            std::io::stdin().lines().map_while(Result::ok).find(|it| {
+                let is_address = is_url(it.trim());
+                if !is_address {
+                    output::note("Paste the whole address, from http on.");
+                }
+                is_address
+            })
         };
         match tokio::task::spawn_blocking(line).await {
             Ok(Some(pasted)) => pasted,

@@ -1,6 +1,6 @@
 //! `agent mcp add`, `list` and `remove`.
 
-use std::path::{Path, absolute};
+use std::path::{Path, PathBuf, absolute};
 
 use anyhow::{Context, ensure};
 use futures_util::future::join_all;
@@ -38,6 +38,10 @@ pub(super) fn add(entry: Entry) -> anyhow::Result<()> {
         "a name has only ASCII letters, digits, `_` and `-`"
     );
     let (first, arguments) = target.split_first().context("give a command or a URL")?;
+    ensure!(
+        is_url(first) || !first.contains('='),
+        "give a variable with --env NAME=VALUE"
+    );
     ServerConfig::from_flag(&format!("{name}={first}"))
         .map(drop)
         .or_else(|error| match Path::new(first).is_file() {
@@ -78,9 +82,12 @@ pub(super) fn add(entry: Entry) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The server will be started from other folders, so a file needs its whole path.
+/// The server will be started from other folders, so what is plainly a path needs to be whole.
 fn whole(word: &str) -> String {
-    let path = absolute(word).ok().filter(|path| path.is_file());
+    let is_path = |path: &PathBuf| {
+        path.is_file() && word.contains(['.', '/']) || path.is_dir() && word.contains("./")
+    };
+    let path = absolute(word).ok().filter(is_path);
     path.map_or_else(|| word.to_owned(), |path| path.display().to_string())
 }
 

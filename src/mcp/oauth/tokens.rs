@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow, bail};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use rmcp::transport::auth::{AuthorizationManager, AuthorizationMetadata};
 use serde_json::Value;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, RwLock};
 use url::{Url, form_urlencoded};
 
 use super::assertion;
@@ -18,6 +18,14 @@ use crate::net::{client_for, root_cause};
 use crate::text::brief;
 
 const RENEWAL_TIME: Duration = Duration::from_secs(30);
+
+/// Read-locked by each renewal that is under way.
+static RENEWALS: RwLock<()> = RwLock::const_new(());
+
+/// To be awaited before the process ends: the issuer may have retired the old refresh token already.
+pub(crate) async fn finish_renewals() {
+    let _ = tokio::time::timeout(RENEWAL_TIME, RENEWALS.write()).await;
+}
 
 pub(crate) struct Tokens {
     pub(super) server: Url,
@@ -44,8 +52,9 @@ impl Tokens {
     pub async fn current(self: &Arc<Self>) -> anyhow::Result<Option<String>> {
         match self.store.load()?.grant {
             Some(grant) if grant.is_due() => {
-                let renewed = self.renewed(Some(grant.access_token.clone()), None).await?;
-                Ok(renewed.or(Some(grant.access_token)))
+                let renewed = self.renewed(Some(grant.access_token.clone()), None).await;
+                // It is renewed early, so it may still work. If not, the refusal brings another try.
+                Ok(renewed.ok().flatten().or(Some(grant.access_token)))
             }
             grant => Ok(grant.map(|grant| grant.access_token)),
         }
@@ -58,9 +67,10 @@ impl Tokens {
         challenge: Option<String>,
     ) -> anyhow::Result<Option<String>> {
         let (tokens, turn) = (self.clone(), self.renewing.clone().lock_owned().await);
+        let under_way = RENEWALS.read().await;
         // A task of its own: were it dropped with its call, the new refresh token would be lost.
         let renewal = tokio::spawn(async move {
-            let (_turn, _lock) = (turn, tokens.store.lock().await?);
+            let (_turn, _under_way, _lock) = (turn, under_way, tokens.store.lock().await?);
             let grant = match tokens.store.load()?.grant {
                 Some(grant) if Some(&grant.access_token) != old.as_ref() => {
                     return Ok(Some(grant.access_token));
@@ -77,11 +87,6 @@ impl Tokens {
             tokens.store.save(stored).map(|()| Some(token))
         });
         renewal.await?
-    }
-
-    /// Waits for a renewal that is under way, before the process ends.
-    pub async fn settle(&self) {
-        let _ = tokio::time::timeout(RENEWAL_TIME, self.renewing.lock()).await;
     }
 
     /// Keeps a refusal for the next login to answer.

@@ -6,7 +6,7 @@ use crate::rig::*;
 #[test]
 fn an_added_server_serves_every_run_and_the_file_keeps_its_comments() {
     let (server, world) = (Server::start(answer), World::new());
-    let before = "# 我的设置\r\nmax_steps = 9 # enough\r\n";
+    let before = "# 我的设置\r\nmax_steps = 9 # enough\r\n# model = 'old'\r\n";
     let path = world.config(before);
     world.run(["mcp", "add", "h", &server.at("/mcp")]).exits(0);
     world

@@ -48,6 +48,9 @@ impl Hosted {
                 "/token" if may_renew(request.text()) => {
                     let number = refresh.fetch_add(1, SeqCst) + 1;
                     valid.store(number, SeqCst);
+                    if request.text().contains("refresh_token=") {
+                        std::thread::sleep(std::time::Duration::from_millis(1500));
+                    }
                     Reply::json(
                         json!({"access_token": format!("access-{number}"), "refresh_token": format!("refresh-{number}"), "token_type": "Bearer", "expires_in": 3600}),
                     )
@@ -169,4 +172,18 @@ fn client_credentials_need_no_login() {
         hosted.token_requests()[0].header("Authorization"),
         Some("Basic am9iOnM=")
     );
+}
+
+#[test]
+fn a_start_that_ends_during_a_refresh_keeps_the_login() {
+    let (hosted, world) = (Hosted::start(), World::new());
+    let args = ["tools", "--mcp", &hosted.server.at("/mcp"), "--mcp-timeout"];
+    hosted.log_in(&world, None).1.exits(0);
+    hosted.access.store(0, SeqCst);
+    world.run(args.iter().chain(&["1"])).fails(2);
+    world
+        .run(args.iter().chain(&["60"]))
+        .exits(0)
+        .out
+        .has("hello");
 }
