@@ -12,6 +12,7 @@ mod failure;
 mod home;
 mod image;
 mod lock;
+mod log_file;
 mod mcp;
 mod memory;
 mod message;

@@ -1,6 +1,7 @@
 //! The rows that run many tasks: `agent batch` and `agent serve`.
 
 use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::Barrier;
 use std::time::Duration;
@@ -38,7 +39,14 @@ pub fn batch(stage: &Stage) -> Result<Vec<Figure>> {
 }
 
 pub fn big_batch(stage: &Stage) -> Result<Vec<Figure>> {
-    let (small, big) = (run_batch(stage, 10_000)?, run_batch(stage, 100_000)?);
+    let (small, alone) = (run_batch(stage, 10_000)?, Stage::new()?);
+    let big = run_batch(&alone, 100_000)?;
+    let stored = ignore::WalkBuilder::new(alone.path("agent"))
+        .standard_filters(false)
+        .build();
+    let blocks = stored.map(|entry| Ok(entry?.metadata()?.blocks()));
+    let blocks = blocks.collect::<Result<Vec<_>>>()?;
+    let stored_mib = blocks.iter().sum::<u64>() as f64 * 512.0 / f64::from(1 << 20);
     Ok(vec![
         Figure::ours("Batch of 100,000 tasks", Unit::Ms, big.ms).target(Target::Own(
             "10,000 tasks",
@@ -50,6 +58,10 @@ pub fn big_batch(stage: &Stage) -> Result<Vec<Figure>> {
             small.peak_mib,
             1.5,
         )),
+        Figure::ours("Sessions of 100,000 tasks on disk", Unit::Mib, stored_mib)
+            .target(Target::AtMost(100e6 / f64::from(1 << 20))),
+        Figure::ours("Files that they take", Unit::Count, blocks.len() as f64)
+            .target(Target::AtMost(999.0)),
     ])
 }
 

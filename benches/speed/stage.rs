@@ -38,7 +38,7 @@ pub struct Tools {
 }
 
 /// What a process cost, from its start to its end.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Cost {
     pub started: SystemTime,
     pub ms: f64,
@@ -135,7 +135,13 @@ impl Stage {
     }
 
     /// Has `who` run one task against the endpoint at `url`.
-    pub fn run_task(&self, who: Who, url: &str, tools: Option<Tools>) -> Result<(Cost, String)> {
+    pub fn run_task(
+        &self,
+        who: Who,
+        url: &str,
+        api: &str,
+        tools: Option<Tools>,
+    ) -> Result<(Cost, String)> {
         let myself = self.myself.to_string_lossy().into_owned();
         let argv =
             |Tools { count, delay }| [myself, "--mcp".into(), delay.to_string(), count.to_string()];
@@ -145,25 +151,31 @@ impl Stage {
             Who::Agent => {
                 // Only so that the longest run is neither stopped nor summarised.
                 let mut args = vec!["--max-steps=9999", "--context-window=1000000", "go"];
+                args.extend(["--api", api].iter().filter(|_| api != "chat"));
                 let option = format!("--mcp=work={}", shlex::try_join(server)?);
                 args.extend(tools.map(|_| option.as_str()));
                 self.run(&self.agent, &args, url)
             }
             Who::Aichat => {
-                self.configure_aichat(url, tools.is_some())?;
+                self.configure_aichat(url, api, tools.is_some())?;
                 self.run(self.aichat.as_ref().context("no aichat")?, &["go"], url)
             }
             Who::Bare => self.run(&self.myself, &[&["--bare", url], &*server].concat(), url),
         }
     }
 
-    fn configure_aichat(&self, url: &str, tools: bool) -> Result<()> {
+    fn configure_aichat(&self, url: &str, api: &str, tools: bool) -> Result<()> {
+        let kind = if api == "messages" {
+            "claude"
+        } else {
+            "openai-compatible"
+        };
         let config = json!({
             "model": "bench:m",
             "function_calling": tools,
             "use_tools": tools.then_some("all"),
             "clients": [{
-                "type": "openai-compatible", "name": "bench", "api_base": url, "api_key": "sk-bench",
+                "type": kind, "name": "bench", "api_base": url, "api_key": "sk-bench",
                 "models": [{"name": "m", "supports_function_calling": true}],
             }],
         });

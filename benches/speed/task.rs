@@ -1,5 +1,6 @@
 //! The rows that run one task.
 
+use std::fs;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::{Instant, SystemTime};
@@ -11,6 +12,7 @@ use crate::http::{Reply, Server};
 use crate::report::{Figure, Target, Unit, median};
 use crate::script::{call, calls, say};
 use crate::stage::{Cost, Stage, Tools, Who};
+use crate::wire::{Said, events_on, stream_of};
 
 const READY: Option<Tools> = Some(Tools {
     count: 2,
@@ -19,13 +21,42 @@ const READY: Option<Tools> = Some(Tools {
 const WITH_MCP: [Who; 2] = [Who::Agent, Who::Bare];
 
 pub fn start(stage: &Stage) -> Result<Vec<Figure>> {
-    let runs = Work::new(None, [], 0).race(stage, &Who::ALL, 41)?;
+    let work = Work::new(None, [], 0);
+    let runs = work.race(stage, &Who::ALL, 41)?;
+    let repository = Stage::new()?;
+    add_instructions(&repository)?;
+    let instructed = work.race(&repository, &Who::ALL, 41)?;
+    let bytes = |runs: &Runs| runs.0[Who::Agent as usize][0].first_bytes;
+    ensure!(
+        bytes(&instructed) > bytes(&runs) + 6000,
+        "the instructions were not sent"
+    );
+    let first = |runs: &Runs, name| {
+        let figure = runs.figure(name, Unit::Ms, |run| run.first_ms);
+        figure.target(Target::Beside(Who::Aichat, 0.5))
+    };
     Ok(vec![
-        runs.figure("Spawn to first request", Unit::Ms, |run| run.first_ms)
-            .target(Target::Beside(Who::Aichat, 1.0)),
+        first(&runs, "Spawn to first request"),
+        first(
+            &instructed,
+            "Spawn to first request, with AGENTS.md and 20 skills",
+        ),
         runs.figure("Peak memory", Unit::Mib, |run| run.cost.peak_mib)
             .target(Target::Beside(Who::Aichat, 1.0)),
     ])
+}
+
+fn add_instructions(stage: &Stage) -> Result<()> {
+    let text = "- Run the tests before each commit.\n".repeat(140);
+    fs::create_dir(stage.path("work/.git"))?;
+    fs::write(stage.path("work/AGENTS.md"), &text)?;
+    for n in 0..20 {
+        let folder = stage.path(&format!("work/.agents/skills/skill-{n}"));
+        fs::create_dir_all(&folder)?;
+        let head = format!("name: skill-{n}\ndescription: How to do the job number {n}, and when.");
+        fs::write(folder.join("SKILL.md"), format!("---\n{head}\n---\n{text}"))?;
+    }
+    Ok(())
 }
 
 pub fn slow_server(stage: &Stage) -> Result<Vec<Figure>> {
@@ -40,12 +71,12 @@ pub fn slow_server(stage: &Stage) -> Result<Vec<Figure>> {
 }
 
 pub fn steps(stage: &Stage) -> Result<Vec<Figure>> {
-    let runs = Work::echoes(200).race(stage, &Who::ALL, 5)?;
+    let runs = Work::echoes(200).race(stage, &Who::ALL, 9)?;
     Ok(vec![
         runs.figure("Added to each of 200 steps", Unit::Ms, |run| {
             run.step_ms(0..200)
         })
-        .target(Target::Beside(Who::Bare, 1.75)),
+        .target(Target::Beside(Who::Bare, 1.3)),
         runs.figure("Connections for 200 steps", Unit::Count, |run| {
             run.connections as f64
         })
@@ -74,27 +105,57 @@ pub fn parallel(stage: &Stage) -> Result<Vec<Figure>> {
 }
 
 pub fn deltas(stage: &Stage) -> Result<Vec<Figure>> {
-    let streamed = |count: usize| {
+    let streamed = |api, count: usize, contenders: &[Who]| {
         let piece = "word,".repeat(20_000 / count);
-        let reply = (0..count).fold(Reply::sse(), |reply, _| reply.text(&piece));
         let work = Work {
-            replies: [reply.end("stop")].into(),
+            api,
+            replies: [in_pieces(api, &piece, count)].into(),
             answer: piece.repeat(count),
             ..Work::new(None, [], 0)
         };
-        work.race(stage, &Who::ALL, 9)
+        work.race(stage, contenders, 9)
     };
-    let (few, many) = (streamed(200)?, streamed(20_000)?);
+    let few = streamed("chat", 200, &Who::ALL)?;
+    let many = streamed("chat", 20_000, &Who::ALL)?;
+    let messages = streamed("messages", 20_000, &[Who::Agent, Who::Aichat])?;
+    let mut responses = streamed("responses", 20_000, &[Who::Agent])?;
+    // aichat has no Responses client, so its time on chat completions stands in.
+    responses.0[Who::Aichat as usize] = many.0[Who::Aichat as usize].clone();
+    let time = |runs: &Runs, name| {
+        let figure = runs.figure(name, Unit::Ms, |run| run.cost.ms);
+        figure.target(Target::Beside(Who::Aichat, 0.25))
+    };
     let peak = |run: &Run| run.cost.peak_mib;
     let base = few.figure("Peak memory, 100 kB in 200 deltas", Unit::Mib, peak);
     let flat = base.times(1.1, "200 deltas");
     Ok(vec![
-        many.figure("20,000 deltas, spawn to exit", Unit::Ms, |run| run.cost.ms)
-            .target(Target::Beside(Who::Aichat, 0.5)),
+        time(&many, "20,000 deltas, spawn to exit: chat"),
+        time(&responses, "20,000 deltas, spawn to exit: responses"),
+        time(&messages, "20,000 deltas, spawn to exit: messages"),
         base,
         many.figure("Peak memory, 100 kB in 20,000 deltas", Unit::Mib, peak)
             .target(flat),
     ])
+}
+
+/// An answer that is `count` deltas of `piece`.
+fn in_pieces(api: &str, piece: &str, count: usize) -> Reply {
+    if api == "chat" {
+        let reply = (0..count).fold(Reply::sse(), |reply, _| reply.text(piece));
+        return reply.end("stop");
+    }
+    let of = |text: String| events_on(api, &[Said::Text(text)]);
+    let pairs = of(piece.repeat(count)).into_iter().zip(of(piece.into()));
+    stream_of(pairs.flat_map(|(whole, part)| {
+        match whole["type"]
+            .as_str()
+            .is_some_and(|kind| kind.ends_with("delta"))
+            && whole != part
+        {
+            true => vec![part; count],
+            false => vec![whole],
+        }
+    }))
 }
 
 pub fn bytes(stage: &Stage) -> Result<Vec<Figure>> {
@@ -115,6 +176,7 @@ pub fn bytes(stage: &Stage) -> Result<Vec<Figure>> {
 
 /// A task as the endpoint scripts it.
 struct Work {
+    api: &'static str,
     tools: Option<Tools>,
     replies: Arc<[Reply]>,
     /// How many results of calls the last request must hold.
@@ -125,6 +187,7 @@ struct Work {
 impl Work {
     fn new(tools: Option<Tools>, calls: impl IntoIterator<Item = Reply>, results: usize) -> Self {
         Self {
+            api: "chat",
             tools,
             replies: calls.into_iter().chain([say("done")]).collect(),
             results,
@@ -169,7 +232,7 @@ impl Work {
             }
             unsent.lock().unwrap().next().unwrap_or(Reply::new(400))
         });
-        let (cost, output) = stage.run_task(who, &server.at("/v1"), self.tools)?;
+        let (cost, output) = stage.run_task(who, &server.at("/v1"), self.api, self.tools)?;
         let Seen {
             arrivals,
             first,
@@ -205,6 +268,7 @@ struct Seen {
     results: usize,
 }
 
+#[derive(Clone)]
 struct Run {
     cost: Cost,
     first_ms: f64,

@@ -1,4 +1,4 @@
-//! The command line's grammar. Help and completions come from this one definition.
+//! The command line's grammar. Help, the manual page and completions come from this one definition.
 
 use clap::{Args, Parser, Subcommand};
 
@@ -6,7 +6,7 @@ use crate::cli::runner::SessionFlags;
 use crate::cli::{batch, mcp, memory, serve, sessions};
 use crate::settings::{Options, Place};
 
-const EXAMPLES: &str = "\
+pub(super) const EXAMPLES: &str = "\
 Examples:
   agent --expect weather.md \"crawl https://example.com/forecast and save to weather.md\"
   git diff | agent -q \"write a commit message\"
@@ -34,6 +34,9 @@ Exit status: 0 done, 1 other error, 2 usage or settings, 3 endpoint or model, 4 
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
+    /// Print the manual page, as in `agent --man | man -l -`
+    #[arg(long, exclusive = true)]
+    pub man: bool,
     #[command(flatten)]
     pub place: Place,
     #[command(flatten)]
@@ -50,7 +53,9 @@ pub(crate) struct RunArgs {
     pub session: SessionFlags,
 }
 
+// Filling in every subcommand's options would take most of a run's start.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Run one task, which is never taken for a subcommand
     Run(RunArgs),

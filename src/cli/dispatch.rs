@@ -10,6 +10,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 
 use super::args::{Cli, Command, RunArgs};
+use super::help;
 use crate::failure::{Code, Failure};
 use crate::lock::lock;
 use crate::output::{self, json};
@@ -54,11 +55,20 @@ fn start(arguments: &[OsString]) -> Result<(), Failure> {
 fn parse(arguments: &[OsString]) -> Result<Option<(Command, Place)>, Failure> {
     let Cli {
         command,
+        man,
         place,
         run,
     } = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
-        Err(error) if !error.use_stderr() => return output::help(&error.render()).map(|()| None),
+        Err(mut error) if !error.use_stderr() => {
+            if !arguments.iter().any(|argument| argument == "--help") {
+                error = help::short()
+                    .try_get_matches_from(arguments)
+                    .err()
+                    .unwrap_or(error);
+            }
+            return output::help(&error.render()).map(|()| None);
+        }
         Err(error) => {
             let missing = error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
             let message = format!(
@@ -75,6 +85,9 @@ fn parse(arguments: &[OsString]) -> Result<Option<(Command, Place)>, Failure> {
             ));
         }
     };
+    if man {
+        return output::out(&help::manual_page()).map(|()| None);
+    }
     warn_of_unquoted_glob(arguments);
     let literal = arguments.iter().any(|argument| argument == "--");
     let command = match (command, run.task.first()) {
@@ -136,7 +149,7 @@ fn mistyped(words: &[String]) -> Option<String> {
         Some(action) => command.find_subcommand(action).is_some(),
         None => command.get_name().len() >= 6,
     };
-    let grammar = Cli::command();
+    let grammar = help::built();
     let names = grammar.get_subcommands().filter(fits);
     let mut names = names.map(|command| command.get_name().to_owned());
     names.find(|name| strsim::osa_distance(first, name) == 1)

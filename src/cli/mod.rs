@@ -9,6 +9,7 @@ mod chat;
 pub(crate) mod dispatch;
 mod doctor;
 mod endpoints;
+mod help;
 mod input;
 mod mcp;
 mod memory;

@@ -32,7 +32,7 @@ use crate::undo::Journal;
 pub(crate) struct Runner {
     pub(super) agent: Agent,
     memory: Option<Arc<Memory>>,
-    settings: Settings,
+    pub(super) settings: Settings,
     /// The `--file`s, which go with the first task of each conversation.
     files: Input,
 }
@@ -82,7 +82,7 @@ pub(crate) struct Turn {
     pub began: Option<Instant>,
 }
 
-/// Which stored session a command goes on with.
+// Which stored session a command goes on with. A doc comment would replace the command's own help.
 #[derive(Clone, Default, clap::Args)]
 pub(crate) struct SessionFlags {
     /// Create or continue this session

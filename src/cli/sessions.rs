@@ -18,6 +18,7 @@ use crate::text::counted;
 use crate::undo;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Action {
     /// List the sessions, the latest first
     List {
@@ -138,38 +139,29 @@ pub(crate) async fn run(
 
 /// A stored session, or else a file that one was exported to.
 pub(super) fn find(home: &Home, name: &str) -> Result<Record, Failure> {
-    let path = match SessionPath::stored(home, name) {
-        Ok(place) => place.path,
-        Err(_) if Path::new(name).exists() || name.contains(['/', '.']) => name.into(),
+    let record = match SessionPath::stored(home, name) {
+        Ok(place) => Record::stored(&place),
+        Err(failure) if name.contains('@') && !Path::new(name).exists() => return Err(failure),
+        Err(_) if Path::new(name).exists() || name.contains(['/', '.']) => {
+            Record::read(name.as_ref())
+        }
         Err(failure) => return Err(failure),
     };
-    Record::read(&path).map_err(|error| Failure::from_error(error, Code::Usage))
+    record.map_err(|error| Failure::from_error(error, Code::Usage))
 }
 
 fn list(home: &Home, scopes: &[Scope], format: Format) -> Result<(), Failure> {
-    let listed = |(place, changed): (SessionPath, SystemTime)| {
-        let (folder, title) = match place.header() {
-            Ok(header) => header.map(|header| (header.folder, header.title))?,
-            Err(error) => (String::new(), format!("(unreadable: {error})")),
-        };
-        let summary = Summary::read(&place.path).ok();
-        Some(Listed {
-            id: place.id,
-            updated: changed.try_into().unwrap_or_default(),
-            folder,
-            title,
-            status: summary.as_ref().map_or("error", |summary| summary.status),
-            tokens: summary.as_ref().map_or(0, |summary| summary.usage.total()),
-            cost_usd: summary
-                .and_then(|summary| summary.cost_usd)
-                .map(json::rounded_cost),
-        })
+    let listed = |summary: Summary| Listed {
+        id: summary.id,
+        updated: summary.updated,
+        folder: summary.folder,
+        title: summary.title,
+        status: summary.status,
+        tokens: summary.usage.total(),
+        cost_usd: summary.cost_usd.map(json::rounded_cost),
     };
-    let sessions: Vec<_> = SessionPath::all(home, scopes)
-        .map_err(Failure::other)?
-        .into_iter()
-        .filter_map(listed)
-        .collect();
+    let summaries = Summary::all(home, scopes).map_err(Failure::other)?;
+    let sessions = Vec::from_iter(summaries.into_iter().map(listed));
     if sessions.is_empty() && format == Format::Text {
         output::note("There are no sessions.");
     }
@@ -210,6 +202,12 @@ fn remove_older(home: &Home, age: Duration) -> anyhow::Result<()> {
                 output::warn(&format!("{} is in use, and stays", place.id))
             }
             Err(error) => return Err(error),
+        }
+    }
+    for archived in SessionPath::remove_archived(home, cutoff)? {
+        match archived {
+            Ok(count) => removed += count,
+            Err(error) => output::warn(&format!("an archive stays: {error:#}")),
         }
     }
     undo::forget_older_than(home, cutoff)?;

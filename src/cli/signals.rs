@@ -1,5 +1,8 @@
 //! The signals that end a run, as values that can be awaited.
 
+#[cfg(windows)]
+use tokio::signal::windows;
+
 use crate::failure::{Code, Failure};
 
 pub(crate) const SIGINT: u8 = 2;
@@ -9,7 +12,7 @@ pub(crate) struct Signals {
     #[cfg(unix)]
     caught: Vec<(u8, &'static str, tokio::signal::unix::Signal)>,
     #[cfg(not(unix))]
-    ctrl_c: tokio::signal::windows::CtrlC,
+    caught: (windows::CtrlC, windows::CtrlBreak, windows::CtrlClose),
 }
 
 impl Signals {
@@ -96,12 +99,22 @@ fn is_ignored(number: libc::c_int) -> bool {
 impl Signals {
     fn install() -> std::io::Result<Self> {
         Ok(Self {
-            ctrl_c: tokio::signal::windows::ctrl_c()?,
+            caught: (
+                windows::ctrl_c()?,
+                windows::ctrl_break()?,
+                windows::ctrl_close()?,
+            ),
         })
     }
 
     pub async fn next(&mut self) -> Failure {
-        self.ctrl_c.recv().await;
-        Failure::signal(SIGINT, "interrupted")
+        // Children have no console, so only this process hears that the window was closed.
+        const SIGHUP: u8 = 1;
+        let (ctrl_c, ctrl_break, close) = &mut self.caught;
+        tokio::select! {
+            _ = ctrl_c.recv() => Failure::signal(SIGINT, "interrupted"),
+            _ = ctrl_break.recv() => Failure::signal(SIGINT, "interrupted"),
+            _ = close.recv() => Failure::signal(SIGHUP, "the terminal hung up"),
+        }
     }
 }

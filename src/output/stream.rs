@@ -14,7 +14,7 @@ pub(super) const STDOUT: Stream = Stream(0);
 pub(super) const STDERR: Stream = Stream(1);
 
 /// What a pipe that reports room takes without blocking.
-pub(super) const PIPE_BUF: usize = 4096;
+pub(super) const PIPE_BUF: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };
 
 impl Stream {
     pub fn is_terminal(self) -> bool {

@@ -1,7 +1,6 @@
 //! The format of a session: a header line, and then one event a line, only ever appended.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
@@ -10,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::event::Event;
+use crate::log_file::LogFile;
 use crate::secret;
 use crate::text::brief;
 
@@ -97,6 +97,11 @@ impl<R: Read> Reader<R> {
         self.next(u64::MAX)
     }
 
+    /// The lines that are left, unparsed.
+    pub fn into_lines(self) -> io::Split<BufReader<R>> {
+        self.source.split(b'\n')
+    }
+
     fn next<T: serde::de::DeserializeOwned>(&mut self, limit: u64) -> anyhow::Result<Option<T>> {
         loop {
             self.line.clear();
@@ -134,7 +139,7 @@ impl<R: Read> Reader<R> {
 
 /// Appends to a log that it has locked.
 pub(super) struct Writer {
-    pub file: File,
+    pub file: LogFile,
     pub path: PathBuf,
     /// Held back until there is a task to name the session by.
     pub header: Option<Header>,
@@ -162,12 +167,7 @@ impl Writer {
             event,
             at: Timestamp::now(),
         })?;
-        let length = self.file.metadata()?.len();
-        if let Err(error) = self.file.write_all(lines.as_bytes()) {
-            // Half a line would spoil the next one, should there be room for it.
-            let _ = self.file.set_len(length);
-            return Err(error.into());
-        }
+        self.file.append(lines.as_bytes())?;
         (self.header, self.inherited) = (None, Vec::new());
         // Were a power cut to lose an approval, its calls could be approved and run again.
         if let Event::Resume {
@@ -185,8 +185,6 @@ impl Drop for Writer {
         if self.header.is_some() {
             let _ = std::fs::remove_file(&self.path);
         }
-        // Closing would not do: a child that is just starting shares the file until it execs.
-        let _ = self.file.unlock();
     }
 }
 

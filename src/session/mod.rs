@@ -1,13 +1,15 @@
 //! The append-only log of a conversation, and its history read back.
 
+mod archive;
 mod log;
+mod packer;
 mod store;
 mod summary;
 #[cfg(test)]
 mod tests;
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -15,6 +17,7 @@ use anyhow::Context;
 
 pub(crate) use self::log::{Entry, Header};
 use self::log::{Reader, Writer};
+pub(crate) use self::packer::Packer;
 pub(crate) use self::store::{Scope, SessionPath};
 pub(crate) use self::summary::Summary;
 use crate::agent::history::History;
@@ -35,14 +38,15 @@ impl Session {
         let path = path.as_ref().to_owned();
         let id = path.file_stem().unwrap_or_default().display().to_string();
         let folder = std::env::current_dir().unwrap_or_default();
-        Self::open_at(SessionPath { id, path }, &folder)
+        Self::open_at(SessionPath::at(id, path), &folder)
     }
 
     /// A new session records `folder` as the one that it began in.
     pub(crate) fn open_at(place: SessionPath, folder: &Path) -> Result<(Self, History), Failure> {
         let opened = || -> anyhow::Result<(Writer, History)> {
-            let mut file = place.lock()?;
-            let mut reader = Reader::new(&file);
+            let file = place.lock()?;
+            place.restore(&file)?;
+            let mut reader = Reader::new(&*file);
             let header = reader
                 .header()?
                 .is_none()
@@ -57,7 +61,7 @@ impl Session {
                 file.set_len(good_bytes)?;
             }
             if lacks_newline {
-                file.write_all(b"\n")?;
+                file.append(b"\n")?;
             }
             Ok((
                 Writer {
@@ -103,11 +107,11 @@ impl Session {
 
 /// The history of a session, for a run that will not add to it.
 pub(crate) fn peek(place: &SessionPath) -> Result<History, Failure> {
-    if !place.path.exists() {
+    if !place.exists() {
         return Ok(History::default());
     }
     let read = || {
-        let mut reader = Reader::new(File::open(&place.path)?);
+        let mut reader = Reader::new(place.open()?);
         reader.header()?;
         fold(&mut reader)
     };
@@ -147,10 +151,18 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    /// An exported log may have been saved again by a shell or an editor, in another encoding.
+    pub fn stored(place: &SessionPath) -> anyhow::Result<Self> {
+        Self::decode(place.open(), &place.path)
+    }
+
     pub fn read(path: &Path) -> anyhow::Result<Self> {
+        Self::decode(File::open(path).map_err(Into::into), path)
+    }
+
+    /// An exported log may have been saved again by a shell or an editor, in another encoding.
+    fn decode(source: anyhow::Result<impl Read>, path: &Path) -> anyhow::Result<Self> {
         let read = || {
-            let bytes = text::read_limited(File::open(path)?, 1024)?;
+            let bytes = text::read_limited(source?, 1024)?;
             Self::parse(&encoding_rs::UTF_8.decode(&bytes).0)
         };
         read().with_context(|| format!("cannot read {}", path.display()))

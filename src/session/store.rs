@@ -1,16 +1,18 @@
 //! Where sessions are kept, and how they are named, found and removed.
 
-use std::fs::{self, File, TryLockError};
-use std::io;
+use std::fs::{self, DirEntry, File};
+use std::io::{Cursor, ErrorKind, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, bail};
 use same_file::Handle;
 
+use super::archive::{self, Archive};
 use super::log::{Header, Reader};
 use crate::failure::{Code, Failure};
 use crate::home::{Home, create_private_dir, private_file};
+use crate::log_file::LogFile;
 use crate::text::brief;
 
 const EXTENSION: &str = ".jsonl";
@@ -40,6 +42,15 @@ impl Scope {
     fn folder(self, home: &Home) -> PathBuf {
         home.data.join("sessions").join(self.prefix())
     }
+
+    fn files(self, home: &Home) -> anyhow::Result<Vec<DirEntry>> {
+        let folder = self.folder(home);
+        match fs::read_dir(&folder) {
+            Ok(files) => Ok(files.flatten().collect()),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            Err(error) => Err(error).context(format!("cannot list {}", folder.display())),
+        }
+    }
 }
 
 /// A session's id and file, which need not exist.
@@ -47,9 +58,23 @@ impl Scope {
 pub(crate) struct SessionPath {
     pub id: String,
     pub path: PathBuf,
+    /// The archive of its batch, if it was looked up by its id and may be in there.
+    archive: Option<PathBuf>,
+}
+
+/// A name that sorts by time, and that nothing else has.
+pub(super) fn fresh_name() -> String {
+    let time = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now());
+    let random = fastrand::u64(..1 << 40);
+    format!("{}-{random:010x}", time.strftime("%Y%m%d-%H%M%S"))
 }
 
 impl SessionPath {
+    pub(super) fn at(id: String, path: PathBuf) -> Self {
+        let archive = None;
+        Self { id, path, archive }
+    }
+
     pub fn named(home: &Home, scope: Scope, name: &str) -> Result<Self, Failure> {
         let illegal = |c: char| c.is_control() || r#"/\@:*?"<>|"#.contains(c);
         if name.trim().is_empty()
@@ -63,23 +88,18 @@ impl SessionPath {
             );
             return Err(Failure::new(Code::Usage, message));
         }
-        Ok(Self {
-            id: format!("{}{name}", scope.prefix()),
-            path: scope.folder(home).join(format!("{name}{EXTENSION}")),
-        })
+        Ok(Self::at(
+            format!("{}{name}", scope.prefix()),
+            scope.folder(home).join(format!("{name}{EXTENSION}")),
+        ))
     }
 
     pub fn fresh(home: &Home, scope: Scope) -> Result<Self, Failure> {
-        let time = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now());
-        Self::named(
-            home,
-            scope,
-            &format!(
-                "{}-{:010x}",
-                time.strftime("%Y%m%d-%H%M%S"),
-                fastrand::u64(..1 << 40)
-            ),
-        )
+        Self::named(home, scope, &fresh_name())
+    }
+
+    pub(super) fn of_file(home: &Home, scope: Scope, file_name: &str) -> Option<Self> {
+        Self::named(home, scope, file_name.strip_suffix(EXTENSION)?).ok()
     }
 
     /// The stored session that a listing calls `id`. The server shows its own without their prefix.
@@ -94,36 +114,39 @@ impl SessionPath {
             Self::named(home, Scope::Serve, id),
         ];
         places[0].clone()?;
+        let with_archive = |place: Self| Self {
+            archive: place.archive_path(),
+            ..place
+        };
         let found = places
             .into_iter()
             .flatten()
-            .find(|place| place.path.exists());
+            .map(with_archive)
+            .find(Self::exists);
         let message = format!("there is no session `{id}`; see `agent sessions list`");
         found.ok_or_else(|| Failure::new(Code::Usage, message))
     }
 
-    /// The sessions of `scopes` with the time of their last change, the latest first.
+    /// The sessions of `scopes` that have a file, with the time of its last change, the latest first.
     pub fn all(home: &Home, scopes: &[Scope]) -> anyhow::Result<Vec<(Self, SystemTime)>> {
         let mut found = Vec::new();
         for scope in scopes {
-            let folder = scope.folder(home);
-            let files = match fs::read_dir(&folder) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                files => files.with_context(|| format!("cannot list {}", folder.display()))?,
-            };
-            found.extend(files.filter_map(|file| {
-                let file = file.ok()?;
-                let place = Self::named(
-                    home,
-                    *scope,
-                    file.file_name().to_str()?.strip_suffix(EXTENSION)?,
-                )
-                .ok()?;
+            found.extend(scope.files(home)?.into_iter().filter_map(|file| {
+                let place = Self::of_file(home, *scope, file.file_name().to_str()?)?;
                 Some((place, file.metadata().ok()?.modified().ok()?))
             }));
         }
         found.sort_by(|a, b| (b.1, &b.0.id).cmp(&(a.1, &a.0.id)));
         Ok(found)
+    }
+
+    pub(super) fn archives(home: &Home, scopes: &[Scope]) -> anyhow::Result<Vec<PathBuf>> {
+        if !scopes.contains(&Scope::Batch) {
+            return Ok(Vec::new());
+        }
+        let files = Scope::Batch.files(home)?.into_iter().map(|it| it.path());
+        let is_archive = |path: &PathBuf| path.to_string_lossy().ends_with(archive::EXTENSION);
+        Ok(files.filter(is_archive).collect())
     }
 
     /// The command line's sessions that began in `folder`, the latest first.
@@ -144,6 +167,67 @@ impl SessionPath {
         Ok(found.ok_or_else(|| Failure::new(Code::Usage, message))?)
     }
 
+    /// The task `BATCH.7` is archived in `BATCH.sqlar`.
+    pub(super) fn archive_path(&self) -> Option<PathBuf> {
+        let (batch, _) = self
+            .id
+            .strip_prefix(Scope::Batch.prefix())?
+            .split_once('.')?;
+        Some(
+            self.path
+                .with_file_name(batch.to_owned() + archive::EXTENSION),
+        )
+    }
+
+    pub(super) fn file_name(&self) -> String {
+        let name = self.path.file_name().unwrap_or_default();
+        name.display().to_string()
+    }
+
+    /// An archive that cannot be read may hold it, and opening it says what is wrong.
+    pub(super) fn exists(&self) -> bool {
+        self.path.exists() || !matches!(self.archived(), Ok(None))
+    }
+
+    /// A log only ever grows, so of its file and its archived copy, the longer is the later.
+    pub(super) fn open(&self) -> anyhow::Result<Box<dyn Read>> {
+        let file = File::open(&self.path);
+        let length = file
+            .as_ref()
+            .map_or(Ok(0), |it| it.metadata().map(|it| it.len()))?;
+        Ok(match self.archived()? {
+            Some(log) if log.len() as u64 > length => Box::new(Cursor::new(log)),
+            _ => Box::new(file?),
+        })
+    }
+
+    /// Brings the locked `file` up to the archived copy, so that the task can go on in it.
+    pub(super) fn restore(&self, file: &LogFile) -> anyhow::Result<()> {
+        if let Some(log) = self.archived()?
+            && let Some(missing) = log.get(file.metadata()?.len() as usize..)
+        {
+            file.append(missing)?;
+            (&**file).rewind()?;
+        }
+        Ok(())
+    }
+
+    fn archived(&self) -> anyhow::Result<Option<Vec<u8>>> {
+        let member = self.in_archive(|archive| archive.get(&self.file_name()))?;
+        Ok(member.map(|member| member.log))
+    }
+
+    fn in_archive<T: Default>(
+        &self,
+        work: impl FnOnce(Archive) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let Some(path) = self.archive.as_ref().filter(|path| path.exists()) else {
+            return Ok(T::default());
+        };
+        let done = Archive::open(path).and_then(work);
+        done.with_context(|| format!("in its archive {}", path.display()))
+    }
+
     pub fn header(&self) -> anyhow::Result<Option<Header>> {
         Reader::new(File::open(&self.path)?).header()
     }
@@ -162,34 +246,52 @@ impl SessionPath {
     }
 
     pub fn remove(&self) -> anyhow::Result<()> {
+        self.in_archive(|archive| archive.remove(&self.file_name()))?;
         let _held = self.lock()?;
         fs::remove_file(&self.path)
             .with_context(|| format!("cannot remove {}", self.path.display()))
     }
 
-    /// Opens the file, or creates it, for this process alone. The lock ends with the process.
-    pub(super) fn lock(&self) -> anyhow::Result<File> {
+    /// Removes the archived sessions that were last used before `cutoff`. Gives how many, or the
+    /// fault, for each archive.
+    pub fn remove_archived(
+        home: &Home,
+        cutoff: SystemTime,
+    ) -> anyhow::Result<Vec<anyhow::Result<usize>>> {
+        let remove = |path: &Path| {
+            // A later change may be that of a batch which is still adding to it.
+            let is_idle = path.metadata()?.modified()? < cutoff;
+            let archive = Archive::open(path)?;
+            let (removed, is_empty) = (archive.remove_older(cutoff)?, archive.is_empty()?);
+            drop(archive);
+            if is_idle && is_empty {
+                fs::remove_file(path)?;
+            }
+            anyhow::Ok(removed)
+        };
+        let archives = Self::archives(home, &Scope::ALL)?.into_iter();
+        Ok(archives
+            .map(|path| remove(&path).context(path.display().to_string()))
+            .collect())
+    }
+
+    /// Opens the file, or creates it, for this process alone.
+    pub(super) fn lock(&self) -> anyhow::Result<LogFile> {
         loop {
             create_private_dir(self.path.parent().unwrap_or(&self.path))?;
-            let file = private_file()
-                .read(true)
-                .append(true)
-                .create(true)
-                .open(&self.path)?;
-            match file.try_lock() {
-                Err(TryLockError::WouldBlock) => {
+            let file = match LogFile::open(private_file().create(true), &self.path) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {
                     let message = format!(
                         "the session {} is busy with another run; wait for it, or name another",
                         self.id
                     );
                     bail!(Failure::new(Code::SessionBusy, message));
                 }
-                Err(TryLockError::Error(error)) => return Err(error.into()),
-                // Its last holder may have removed it in between.
-                Ok(())
-                    if Handle::from_path(&self.path).ok()
-                        != Some(Handle::from_file(file.try_clone()?)?) => {}
-                Ok(()) => return Ok(file),
+                file => file?,
+            };
+            // Its last holder may have removed it in between.
+            if Handle::from_path(&self.path).ok() == Some(Handle::from_file(file.try_clone()?)?) {
+                return Ok(file);
             }
         }
     }

@@ -2,7 +2,7 @@
 //! under their digests.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -10,6 +10,7 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::home::{Home, copy_private, create_private_dir, write_private};
+use crate::log_file::LogFile;
 
 const VERSION: u32 = 1;
 const LOG: &str = "changes.jsonl";
@@ -114,11 +115,10 @@ impl Record {
     /// The log, locked against other processes. `None` once it is undone or forgotten.
     pub fn open(&self) -> io::Result<Option<Log>> {
         let path = self.0.join(LOG);
-        let file = match File::options().read(true).append(true).open(&path) {
+        let file = match LogFile::wait_for(&File::options(), &path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             file => file?,
         };
-        file.lock()?;
         Ok(path.exists().then_some(Log(file)))
     }
 
@@ -154,7 +154,7 @@ impl Record {
     }
 }
 
-pub(super) struct Log(File);
+pub(super) struct Log(LogFile);
 
 impl Log {
     /// Logs `change` and then makes it with `write`, whose result is the inner one. If either
@@ -164,17 +164,13 @@ impl Log {
         change: &Change,
         write: impl FnOnce() -> anyhow::Result<()>,
     ) -> io::Result<anyhow::Result<()>> {
-        let length = self.0.metadata()?.len();
-        let written = self.0.write_all(&line(change)?).map(|()| write());
-        if !matches!(written, Ok(Ok(()))) {
-            _ = self.0.set_len(length);
-        }
-        written
+        let length = self.0.append(&line(change)?)?;
+        Ok(write().inspect_err(|_| _ = self.0.set_len(length)))
     }
 
     pub fn changes(&mut self) -> anyhow::Result<Vec<Change>> {
         let mut bytes = Vec::new();
-        self.0.read_to_end(&mut bytes)?;
+        (&*self.0).read_to_end(&mut bytes)?;
         let lines = bytes.split_inclusive(|byte| *byte == b'\n').skip(1);
         // A line is logged before its write, so if a kill cut the last one, that write never began.
         lines

@@ -6,6 +6,7 @@ mod rig;
 
 mod apis;
 mod batch;
+mod batch_sessions;
 mod batch_tables;
 mod compaction;
 mod crawling;
@@ -14,6 +15,7 @@ mod dialects;
 mod documents;
 mod endpoint;
 mod files;
+mod help;
 mod library;
 mod limits;
 mod live;

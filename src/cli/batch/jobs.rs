@@ -12,14 +12,14 @@ use super::queue::{Queue, QueuedTask};
 use super::report::Table;
 use super::results::Results;
 use crate::agent::price::dollars;
-use crate::cli::runner::{Runner, Turn};
+use crate::cli::runner::{Conversation, Runner, Turn};
 use crate::cli::signals::Signals;
 use crate::event::{Events, Outcome};
 use crate::failure::{Code, Failure};
 use crate::output;
 use crate::output::json::{self, Report};
 use crate::output::progress::Progress;
-use crate::session::Scope;
+use crate::session::{Packer, Scope, SessionPath};
 use crate::text::counted;
 
 /// How long running tasks may go on once the key or quota has failed: their replies are paid for.
@@ -37,7 +37,8 @@ pub(super) struct Jobs<'a> {
     /// In US dollars.
     budget: Option<f64>,
     progress: Arc<Progress>,
-    running: JoinSet<(Outcome, Option<String>)>,
+    packer: Packer,
+    running: JoinSet<(Outcome, Option<SessionPath>)>,
     /// The id and the digest of each running task, and its events.
     labels: HashMap<task::Id, (String, String, Events)>,
 }
@@ -57,6 +58,7 @@ impl<'a> Jobs<'a> {
         table: Option<&'a mut Table>,
         budget: Option<f64>,
         progress: Arc<Progress>,
+        packer: Packer,
     ) -> Self {
         Self {
             runner,
@@ -65,6 +67,7 @@ impl<'a> Jobs<'a> {
             unwritable: false,
             budget,
             progress,
+            packer,
             running: JoinSet::new(),
             labels: HashMap::new(),
         }
@@ -78,7 +81,7 @@ impl<'a> Jobs<'a> {
         signals: &mut Signals,
     ) -> Result<(), Failure> {
         let Err(mut reason) = signals.unless(self.work(queue, width)).await.flatten() else {
-            return Ok(());
+            return signals.unless(self.packer.wait()).await;
         };
         if reason.shuts_out_all() {
             let finished = signals.unless(timeout(TO_FINISH, self.drain())).await;
@@ -101,7 +104,7 @@ impl<'a> Jobs<'a> {
                 && !is_spent
                 && let Some(task) = queue.next()?
             {
-                self.start(task);
+                self.start(task)?;
             }
             match (self.running.is_empty(), queue.len()) {
                 (false, _) => {}
@@ -125,14 +128,16 @@ impl<'a> Jobs<'a> {
         }
     }
 
-    fn start(&mut self, task: QueuedTask) {
+    fn start(&mut self, task: QueuedTask) -> Result<(), Failure> {
+        let place = self.packer.next_place()?;
         let (runner, events) = (self.runner.clone(), self.progress.events(&task.id));
         let label = (task.id.clone(), task.digest(), events.clone());
         let started = self.running.spawn(async move {
-            let mut conversation = match runner.conversation(Scope::Batch, None) {
-                Ok(conversation) => conversation,
-                Err(failure) => return (failure.into(), None),
-            };
+            let mut conversation =
+                match Conversation::open(&runner.settings, Scope::Batch, Some(place.clone())) {
+                    Ok(conversation) => conversation,
+                    Err(failure) => return (failure.into(), None),
+                };
             let turn = Turn {
                 text: task.text,
                 system: task.system,
@@ -141,9 +146,10 @@ impl<'a> Jobs<'a> {
                 ..Turn::default()
             };
             let outcome = runner.turn(&mut conversation, turn, &events).await;
-            (outcome, conversation.id().map(str::to_owned))
+            (outcome, conversation.id().map(|_| place))
         });
         self.labels.insert(started.id(), label);
+        Ok(())
     }
 
     /// Records the next task to end. The error is one that every later task would meet too.
@@ -154,7 +160,7 @@ impl<'a> Jobs<'a> {
             None => return Ok(()),
         };
         let (id, digest, _) = self.labels.remove(&job).unwrap_or_default();
-        let result = Report::new(&outcome, session.as_deref());
+        let result = Report::new(&outcome, session.as_ref().map(|place| place.id.as_str()));
         let row = json::line(&Labelled {
             id: &id,
             result,
@@ -176,6 +182,9 @@ impl<'a> Jobs<'a> {
             .await
             .inspect_err(|_| self.unwritable = true)?;
         self.progress.count(&id, &outcome);
+        if let Some(place) = session {
+            self.packer.add(place).await;
+        }
         match outcome.failure {
             Some(failure) if failure.shuts_out_all() || failure.code == Code::Storage => {
                 Err(failure)

@@ -37,6 +37,7 @@ use crate::event::Events;
 use crate::failure::{Code, Failure};
 use crate::model::retry::RateLimiter;
 use crate::output::{self, progress::Progress};
+use crate::session::Packer;
 use crate::settings::Settings;
 
 #[derive(Clone, clap::Args)]
@@ -112,6 +113,7 @@ pub(crate) async fn run(flags: Flags, settings: Settings) -> Result<(), Failure>
         table.as_mut(),
         budget,
         progress.clone(),
+        Packer::new(&settings.home, &warnings),
     );
     let stopped = jobs.run(&mut queue, width, &mut signals).await;
     let verdict = progress.finish();

@@ -1,7 +1,7 @@
 //! Where the rows go, and what an earlier run left there.
 
-use std::fs::{File, TryLockError};
-use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::fs::File;
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
@@ -9,13 +9,14 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::failure::{Code, Failure};
+use crate::log_file::LogFile;
 
 /// Bounds memory if `--out` names some other file, with no line ends.
 const LONGEST_ROW: u64 = 256 << 20;
 
 /// The `--out` file, locked for as long as this lives. Rows are only ever added to it.
 pub(super) struct Results {
-    file: File,
+    file: LogFile,
     path: PathBuf,
 }
 
@@ -62,22 +63,20 @@ impl Results {
             );
         }
         let mut options = File::options();
-        let mut file = options.read(true).append(true).create(true).open(path)?;
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => {
+        let file = match LogFile::open(options.create(true), path) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 bail!("another batch is writing to it; wait for that, or give each its own file")
             }
             // Some cluster file systems have no locks.
-            Err(TryLockError::Error(error)) if error.kind() != ErrorKind::Unsupported => {
-                bail!("cannot lock it: {error}")
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                LogFile::unlocked(&options, path)?
             }
-            _ => {}
-        }
-        match scan(BufReader::new(&file), take)? {
+            file => file?,
+        };
+        match scan(BufReader::new(&*file), take)? {
             Ending::Whole => {}
-            Ending::NoNewline => file.write_all(b"\n")?,
-            // Windows does not let a handle that appends shorten its file.
-            Ending::Torn { at } => File::options().write(true).open(path)?.set_len(at)?,
+            Ending::NoNewline => _ = file.append(b"\n")?,
+            Ending::Torn { at } => file.set_len(at)?,
         }
         let path = path.to_owned();
         Ok(Self { file, path })
@@ -85,7 +84,7 @@ impl Results {
 
     /// One unbuffered write, so a kill can tear only the last line.
     pub fn add(&mut self, row: &str) -> Result<(), Failure> {
-        self.file.write_all(row.as_bytes()).map_err(|error| {
+        self.file.append(row.as_bytes()).map(drop).map_err(|error| {
             let message = format!("cannot write to {}: {error}", self.path.display());
             Failure::new(Code::Storage, message)
         })

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use axum::extract::{Path, RawQuery, State};
 use axum::http::StatusCode;
 use axum::response::Response;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
 
@@ -19,20 +18,19 @@ use crate::output::json::{Line, Report, rounded_cost};
 use crate::session::{Record, Scope, SessionPath, Summary};
 
 pub(super) async fn list(State(jobs): State<Arc<Jobs>>) -> Result<Response, HttpError> {
-    let listed = |(place, changed): (SessionPath, _)| {
-        let (header, summary) = (place.header().ok()??, Summary::read(&place.path).ok()?);
-        Some(json!({
-            "session": session_name(&place.id),
+    let listed = |summary: Summary| {
+        json!({
+            "session": session_name(&summary.id),
             "status": summary.status,
-            "title": header.title,
-            "updated": Timestamp::try_from(changed).ok(),
+            "title": summary.title,
+            "updated": summary.updated,
             "tokens": summary.usage.total(),
             "cost_usd": summary.cost_usd.map(rounded_cost),
-        }))
+        })
     };
     read_aside(move || {
-        let places = SessionPath::all(&jobs.home, &[Scope::Serve])?;
-        Ok(places.into_iter().filter_map(listed).collect())
+        let summaries = Summary::all(&jobs.home, &[Scope::Serve])?;
+        Ok(summaries.into_iter().map(listed).collect())
     })
     .await
 }
@@ -45,7 +43,7 @@ pub(super) async fn show(
     let html = query.is_some_and(|query| query == "html");
     let place = find(&jobs.home, &name)?;
     read_aside(move || {
-        let entries = Record::read(&place.path)?.entries.into_iter();
+        let entries = Record::stored(&place)?.entries.into_iter();
         let events = entries.flat_map(|entry| as_streamed(entry.event));
         let events = Vec::from_iter(events.filter_map(|event| public(&event, &name, html)));
         Ok(json!({"session": name, "events": events}))

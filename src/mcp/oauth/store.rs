@@ -147,7 +147,7 @@ impl Store {
         let path = self.0.with_extension("lock");
         let lock = move || {
             create_private_dir(path.parent().unwrap_or(&path))?;
-            let file = private_file().create(true).append(true).open(path)?;
+            let file = private_file().create(true).write(true).open(path)?;
             file.lock().map(|()| file)
         };
         tokio::task::spawn_blocking(lock)

@@ -1,0 +1,134 @@
+//! The finished logs of a batch, in one file: 100,000 small files would waste most of their blocks.
+//!
+//! It is an SQLite Archive (<https://sqlite.org/sqlar.html>), so `sqlite3 FILE -Ax` unpacks it too.
+
+use std::io::{Read, Write};
+use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::ensure;
+use flate2::Compression;
+use flate2::read::ZlibDecoder;
+use flate2::write::ZlibEncoder;
+use rusqlite::TransactionBehavior::Immediate;
+use rusqlite::{Connection, OpenFlags, Row, params};
+
+use crate::home::private_file;
+
+pub(super) const EXTENSION: &str = ".sqlar";
+const VERSION: i64 = 1;
+/// A regular file that only its owner can read.
+const MODE: u32 = 0o100_600;
+
+/// One log, under the name that its file had.
+pub(super) struct Member {
+    pub name: String,
+    pub changed: SystemTime,
+    pub log: Vec<u8>,
+}
+
+pub(super) struct Archive(Connection);
+
+impl Archive {
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE;
+        let mut db = Connection::open_with_flags(path, flags)?;
+        db.busy_timeout(Duration::from_secs(30))?;
+        db.pragma_update(None, "secure_delete", true)?;
+        let version: i64 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+        ensure!(
+            version <= VERSION,
+            "it has version {version}, from a newer agent; this one reads version {VERSION}, so upgrade"
+        );
+        if version == 0 {
+            db.pragma_update(None, "auto_vacuum", "full")?;
+            let change = db.transaction_with_behavior(Immediate)?;
+            change.execute_batch(
+                "CREATE TABLE IF NOT EXISTS sqlar (name TEXT PRIMARY KEY, mode INT, mtime INT, sz INT, data BLOB)",
+            )?;
+            change.pragma_update(None, "user_version", VERSION)?;
+            change.commit()?;
+        }
+        Ok(Self(db))
+    }
+
+    /// Opens it, and makes it first if need be.
+    pub fn create(path: &Path) -> anyhow::Result<Self> {
+        // SQLite would make it readable by all.
+        _ = private_file().write(true).create_new(true).open(path);
+        Self::open(path)
+    }
+
+    /// Once this returns, all of `members` are on the disk.
+    pub fn add(&mut self, members: impl Iterator<Item = Member>) -> anyhow::Result<()> {
+        let change = self.0.transaction_with_behavior(Immediate)?;
+        let mut insert = change.prepare("REPLACE INTO sqlar VALUES (?, ?, ?, ?, ?)")?;
+        let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
+        for Member { name, changed, log } in members {
+            encoder.write_all(&log)?;
+            let packed = encoder.reset(Vec::new())?;
+            let data = if packed.len() < log.len() {
+                &packed
+            } else {
+                &log
+            };
+            insert.execute(params![
+                name,
+                MODE,
+                seconds(changed),
+                log.len() as i64,
+                data
+            ])?;
+        }
+        drop(insert);
+        Ok(change.commit()?)
+    }
+
+    pub fn get(&self, name: &str) -> anyhow::Result<Option<Member>> {
+        let mut select = self.0.prepare("SELECT * FROM sqlar WHERE name = ?")?;
+        select.query([name])?.next()?.map(member).transpose()
+    }
+
+    pub fn for_each(&self, mut take: impl FnMut(Member)) -> anyhow::Result<()> {
+        let mut select = self.0.prepare("SELECT * FROM sqlar")?;
+        let mut rows = select.query([])?;
+        while let Some(row) = rows.next()? {
+            take(member(row)?);
+        }
+        Ok(())
+    }
+
+    pub fn remove(&self, name: &str) -> anyhow::Result<()> {
+        self.0.execute("DELETE FROM sqlar WHERE name = ?", [name])?;
+        Ok(())
+    }
+
+    /// Gives how many it removed.
+    pub fn remove_older(&self, cutoff: SystemTime) -> anyhow::Result<usize> {
+        let delete = "DELETE FROM sqlar WHERE mtime <= ?";
+        Ok(self.0.execute(delete, [seconds(cutoff)])?)
+    }
+
+    pub fn is_empty(&self) -> anyhow::Result<bool> {
+        Ok(!self.0.prepare("SELECT 1 FROM sqlar")?.exists([])?)
+    }
+}
+
+fn member(row: &Row<'_>) -> anyhow::Result<Member> {
+    let (data, size): (Vec<u8>, u32) = (row.get("data")?, row.get("sz")?);
+    let mut log = Vec::new();
+    match data.len() == size as usize {
+        true => log = data,
+        false => _ = (ZlibDecoder::new(&*data).take(size.into())).read_to_end(&mut log)?,
+    }
+    Ok(Member {
+        name: row.get("name")?,
+        changed: UNIX_EPOCH + Duration::from_secs(row.get::<_, u32>("mtime")?.into()),
+        log,
+    })
+}
+
+fn seconds(time: SystemTime) -> i64 {
+    let since = time.duration_since(UNIX_EPOCH);
+    since.map_or(0, |since| since.as_secs() as i64)
+}
