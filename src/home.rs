@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use etcetera::BaseStrategy;
-use sha2::{Digest, Sha256};
 
 /// The agent's own folders. None is created until something is stored in it.
 #[derive(Clone, Debug)]
@@ -60,6 +59,7 @@ pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
 
 /// Options under which a new file is readable by the user alone.
 pub(crate) fn private_file() -> OpenOptions {
+    #[cfg_attr(windows, expect(unused_mut))]
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
@@ -79,22 +79,4 @@ pub(crate) fn copy_private(path: &Path, mut content: impl Read) -> io::Result<()
     io::copy(&mut content, &mut file)?;
     file.persist(path)?;
     Ok(())
-}
-
-/// SHA-256 in hexadecimal, which names stored things by their content.
-pub(crate) fn digest(bytes: &[u8]) -> String {
-    hexadecimal(&Sha256::digest(bytes))
-}
-
-/// The [`digest`] of all that `source` gives.
-pub(crate) fn digest_of(mut source: impl Read) -> io::Result<String> {
-    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 64 << 10]);
-    while let read @ 1.. = source.read(&mut buffer)? {
-        hasher.update(&buffer[..read]);
-    }
-    Ok(hexadecimal(&hasher.finalize()))
-}
-
-fn hexadecimal(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -2,9 +2,12 @@
 //!
 //! Make an [`Agent`] with [`Agent::builder`], on an [`Endpoint`] or a [`Model`] of your own, and
 //! call [`Agent::run`]. [`Events`] reports each step, and a [`Session`] stores them.
+//!
+//! To see how it works, start with the loop in `src/agent/mod.rs`.
 
 mod agent;
 mod cli;
+mod digest;
 mod document;
 mod encoding;
 mod event;
@@ -27,6 +30,7 @@ mod repository;
 mod secret;
 mod session;
 mod settings;
+mod sqlite;
 mod text;
 mod tool;
 mod undo;

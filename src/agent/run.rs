@@ -1,4 +1,4 @@
-//! One task from its `Start` to its `End`, however it ends.
+//! One task from its `Start` to its `End`, however it ends. The loop between them is in `mod.rs`.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -136,7 +136,7 @@ impl<'a> Run<'a> {
             is_retry: task.is_retry,
             options: task.options,
         });
-        self.finish().await
+        self.run_to_end().await
     }
 
     /// Goes on with a task that was stopped or, given a `decision`, with one that is paused.
@@ -166,11 +166,11 @@ impl<'a> Run<'a> {
             decision,
             options,
         });
-        self.finish().await
+        self.run_to_end().await
     }
 
     /// Runs the loop until it ends, is halted or runs out of time, and records the outcome.
-    async fn finish(mut self) -> Outcome {
+    async fn run_to_end(mut self) -> Outcome {
         let (agent, events, began) = (self.agent, self.events, self.began);
         let ended = tokio::select! {
             biased;

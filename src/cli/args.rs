@@ -2,7 +2,7 @@
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::cli::runner::SessionFlags;
+use crate::cli::conversation::SessionFlags;
 use crate::cli::{batch, mcp, memory, serve, sessions};
 use crate::settings::{Options, Place};
 

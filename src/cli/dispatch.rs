@@ -96,8 +96,12 @@ fn parse(arguments: &[OsString]) -> Result<Option<(Command, Place)>, Failure> {
             options: run.options,
             session: run.session,
         },
-        (None, Some(word)) if word == "help" && run.task.len() == 1 && !literal => {
-            return output::help(&Cli::command().render_help()).map(|()| None);
+        (None, Some(word))
+            if word == "help"
+                && !literal
+                && let Some(mut command) = help::command_named(&run.task[1..]) =>
+        {
+            return output::help(&command.render_help()).map(|()| None);
         }
         (None, Some(word)) if Command::has_subcommand(word) && !literal => {
             let message = format!(

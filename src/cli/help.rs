@@ -66,7 +66,7 @@ fn own_options(command: Command) -> Command {
     })
 }
 
-/// Only the options of a run stand under headings.
+/// Whether `arg` is an option of a run, which alone have a heading in the help.
 fn is_shared(arg: &Arg) -> bool {
     arg.get_help_heading().is_some()
 }
@@ -76,6 +76,12 @@ pub(super) fn built() -> Command {
     let mut command = Cli::command();
     command.build();
     command
+}
+
+/// The subcommand that `words` name, or with no words the program.
+pub(super) fn command_named(words: &[String]) -> Option<Command> {
+    let inner = |command: Command, word: &String| command.find_subcommand(word).cloned();
+    words.iter().try_fold(built(), inner)
 }
 
 /// `agent(1)`, in roff.
@@ -138,8 +144,11 @@ fn describe(page: &mut Roff, arg: &Arg) {
     let mut text = Vec::from_iter(arg.get_help().map(|help| roman(help.to_string())));
     if arg.get_action().takes_values() {
         let values = arg.get_possible_values();
-        let values = Vec::from_iter(values.iter().map(|value| value.get_name()));
-        text.extend((!values.is_empty()).then(|| italic(format!(" ({})", values.join(", ")))));
+        let values = Vec::from_iter(values.iter().map(|value| match value.get_help() {
+            Some(help) => format!("{}: {help}", value.get_name()),
+            None => value.get_name().to_owned(),
+        }));
+        text.extend((!values.is_empty()).then(|| italic(format!(" ({})", values.join(" | ")))));
         let default = arg.get_default_values().first();
         text.extend(default.map(|value| roman(format!(" [default: {}]", value.display()))));
     }

@@ -6,6 +6,7 @@
 mod args;
 mod batch;
 mod chat;
+mod conversation;
 pub(crate) mod dispatch;
 mod doctor;
 mod endpoints;
@@ -13,6 +14,7 @@ mod help;
 mod input;
 mod mcp;
 mod memory;
+mod open_files;
 mod replay;
 mod resume;
 mod run;

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::runner::{Conversation, Runner};
+use super::conversation::Conversation;
+use super::runner::Runner;
 use super::signals::Signals;
 use crate::event::{Decision, Outcome};
 use crate::failure::{Code, Failure};
@@ -26,7 +27,13 @@ pub(super) fn open(
     let home = Home::locate().map_err(Failure::settings)?;
     let conversation = Conversation::stored(SessionPath::stored(&home, id)?, Path::new("."))?;
     let (history, quoted) = (&conversation.history, quoted(id));
-    let new_task = format!("To give it a new task: agent --session {quoted} \"TASK\"");
+    // `--session` cannot name one of a batch or of the server.
+    let flag = if conversation.id().is_some_and(|id| id.contains('@')) {
+        "--fork"
+    } else {
+        "--session"
+    };
+    let new_task = format!("To give it a new task: agent {flag} {quoted} \"TASK\"");
     let waiting = history.pending().iter().map(|call| &call.id);
     let refused = match history.can_resume(decision) {
         Ok(()) if !call_ids.is_empty() && !waiting.eq(call_ids) => {

@@ -2,9 +2,10 @@
 
 use std::time::Instant;
 
+use super::conversation::{Conversation, SessionFlags};
 use super::input::{self, Input};
 use super::resume;
-use super::runner::{Conversation, Runner, SessionFlags, Turn};
+use super::runner::{Runner, Turn};
 use super::signals::Signals;
 use crate::event::{Events, Outcome};
 use crate::failure::{Code, Failure};

@@ -1,5 +1,4 @@
-//! An agent made from the settings, and the conversations that it holds. Every command that
-//! runs tasks runs them here.
+//! An agent made from the settings. Every command that runs tasks runs them here.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,11 +7,11 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::conversation::Conversation;
 use super::endpoints::Endpoints;
-use super::input::{self, Input, SetAside};
+use super::input::{self, Input};
 use super::setup::{self, Setup};
 use crate::agent::config::Agent;
-use crate::agent::history::History;
 use crate::agent::run::{Run, Task};
 use crate::agent::schema::Schema;
 use crate::event::{Decision, Events, Outcome};
@@ -21,9 +20,8 @@ use crate::image::Image;
 use crate::memory::Memory;
 use crate::model::retry::RateLimiter;
 use crate::output::approve::Terminal;
-use crate::permission::hosts::Hosts;
 use crate::permission::patterns;
-use crate::session::{self, Scope, Session, SessionPath};
+use crate::session::{Scope, SessionPath};
 use crate::settings::Settings;
 use crate::tool::TaskState;
 use crate::tool::toolbox::find;
@@ -35,17 +33,6 @@ pub(crate) struct Runner {
     pub(super) settings: Settings,
     /// The `--file`s, which go with the first task of each conversation.
     files: Input,
-}
-
-#[derive(Default)]
-pub(crate) struct Conversation {
-    pub history: History,
-    session: Option<Session>,
-    /// `None` until the first turn of this process.
-    hosts: Option<Hosts>,
-    /// Whether the model has been given the `--file`s.
-    has_files: bool,
-    set_aside: SetAside,
 }
 
 /// A task, and what goes with it. What is serialised is stored, for when the task is resumed.
@@ -80,30 +67,6 @@ pub(crate) struct Turn {
     /// When its time began to run, if that was before now.
     #[serde(skip)]
     pub began: Option<Instant>,
-}
-
-// Which stored session a command goes on with. A doc comment would replace the command's own help.
-#[derive(Clone, Default, clap::Args)]
-pub(crate) struct SessionFlags {
-    /// Create or continue this session
-    #[arg(long, value_name = "NAME", help_heading = "Sessions")]
-    session: Option<String>,
-    /// Continue the latest session of this folder
-    #[arg(
-        short = 'c',
-        long = "continue",
-        conflicts_with = "session",
-        help_heading = "Sessions"
-    )]
-    latest: bool,
-    /// Start a new session with the history of this one
-    #[arg(
-        long,
-        value_name = "ID",
-        conflicts_with = "latest",
-        help_heading = "Sessions"
-    )]
-    fork: Option<String>,
 }
 
 impl Runner {
@@ -310,71 +273,4 @@ pub(super) fn require_prices(agent: &Agent, flag: &str) -> Result<(), Failure> {
         "{flag} needs a price for {name}, and none is known; give its input and output under [prices.{name:?}] in the configuration"
     );
     Err(Failure::new(Code::Settings, message))
-}
-
-impl Conversation {
-    /// A stored session, which no other run can use while this lasts.
-    pub fn stored(place: SessionPath, folder: &Path) -> Result<Self, Failure> {
-        let (session, history) = Session::open_at(place, folder)?;
-        Ok(Self {
-            history,
-            session: Some(session),
-            ..Self::default()
-        })
-    }
-
-    pub fn chosen(settings: &Settings, session: &SessionFlags) -> Result<Self, Failure> {
-        let place = match &session.session {
-            Some(name) => Some(SessionPath::named(&settings.home, Scope::Cli, name)?),
-            None if session.latest => Some(
-                SessionPath::latest(&settings.home, &settings.folder).map_err(Failure::other)?,
-            ),
-            None => None,
-        };
-        let mut conversation = Self::open(settings, Scope::Cli, place)?;
-        if let Some(id) = &session.fork {
-            if !conversation.history.messages().is_empty() {
-                let message = "--fork makes a new session, and --session names one that exists";
-                return Err(Failure::new(Code::Usage, message));
-            }
-            let record = super::sessions::find(&settings.home, id)?;
-            record
-                .entries
-                .iter()
-                .for_each(|entry| conversation.history.apply(&entry.event));
-            if let Some(session) = &conversation.session {
-                session.inherit(record.entries);
-            }
-        }
-        Ok(conversation)
-    }
-
-    pub(super) fn open(
-        settings: &Settings,
-        scope: Scope,
-        place: Option<SessionPath>,
-    ) -> Result<Self, Failure> {
-        if !settings.save {
-            let history = place
-                .as_ref()
-                .map(session::peek)
-                .transpose()?
-                .unwrap_or_default();
-            return Ok(Self {
-                history,
-                ..Self::default()
-            });
-        }
-        let place = place.map_or_else(|| SessionPath::fresh(&settings.home, scope), Ok)?;
-        Self::stored(place, &settings.folder)
-    }
-
-    pub fn id(&self) -> Option<&str> {
-        self.session.as_ref().map(|session| session.id.as_str())
-    }
-
-    pub(super) fn storing(&self, events: &Events) -> Events {
-        let session = self.session.as_ref();
-        session.map_or_else(|| events.clone(), |session| session.storing(events))
-    }
 }

@@ -12,7 +12,7 @@ use crate::event::Decision;
 use crate::failure::{Code, Failure};
 use crate::home::Home;
 use crate::output::{self, html, json, transcript};
-use crate::session::{Record, Scope, SessionPath, Summary};
+use crate::session::{Archive, Record, Scope, SessionPath, Summary};
 use crate::settings::{Format, Options, Place};
 use crate::text::counted;
 use crate::undo;
@@ -188,6 +188,12 @@ fn remove_older(home: &Home, age: Duration) -> anyhow::Result<()> {
         .checked_sub(age)
         .unwrap_or(SystemTime::UNIX_EPOCH);
     let mut removed = 0;
+    for path in SessionPath::archives(home, &Scope::ALL)? {
+        match Archive::remove_older(&path, cutoff) {
+            Ok(count) => removed += count,
+            Err(error) => output::warn(&format!("{} stays: {error:#}", path.display())),
+        }
+    }
     for (place, _) in SessionPath::all(home, &Scope::ALL)?
         .iter()
         .filter(|(_, changed)| *changed < cutoff)
@@ -202,12 +208,6 @@ fn remove_older(home: &Home, age: Duration) -> anyhow::Result<()> {
                 output::warn(&format!("{} is in use, and stays", place.id))
             }
             Err(error) => return Err(error),
-        }
-    }
-    for archived in SessionPath::remove_archived(home, cutoff)? {
-        match archived {
-            Ok(count) => removed += count,
-            Err(error) => output::warn(&format!("an archive stays: {error:#}")),
         }
     }
     undo::forget_older_than(home, cutoff)?;

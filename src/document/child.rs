@@ -24,6 +24,7 @@ use crate::process;
 
 const FLAG: &str = "--convert";
 const THREAD: &str = "converter";
+#[cfg(unix)]
 const MEMORY_BYTES: u64 = 1 << 30;
 const TEXT_BYTES: usize = 64 << 20;
 

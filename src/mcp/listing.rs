@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use super::config::{Address, Options};
 use super::schema::normalise;
-use crate::home::{digest, write_private};
+use crate::digest::digest;
+use crate::home::write_private;
 use crate::text::head;
 
 /// The version of the cache's format. A file of any other is a miss, and is written again.

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::home::digest;
+use crate::digest::digest;
 use crate::text::{NAME_CHARS, head, is_name_char};
 
 const SERVER_CHARS: usize = 40;

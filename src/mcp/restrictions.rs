@@ -226,7 +226,8 @@ pub(super) fn is_disabled(file: &Value, name: &str, entry: &Value) -> bool {
         &file["excludeMCPServers"],
         &file["disabledMcpjsonServers"],
     ];
-    let says = |value: &Value, what: bool| *value == what || *value == what.to_string();
+    let says =
+        |value: &Value, what: bool| *value == what || *value == if what { "true" } else { "false" };
     says(&entry["disabled"], true)
         || says(&entry["enabled"], false)
         || says(&file["admin"]["mcp"]["enabled"], false)

@@ -9,10 +9,11 @@ use async_trait::async_trait;
 use rusqlite::{Connection, Result};
 
 use super::search::Matching;
-use super::store::{self, Store};
+use super::store::Store;
 use super::terms::both_ends;
 use crate::event::Events;
 use crate::lock::lock;
+use crate::sqlite;
 
 /// What fits the 512 tokens of a small model, even in Chinese.
 const EMBEDDED_CHARS: usize = 480;
@@ -157,7 +158,7 @@ fn without_vector(db: &Connection, model: &str) -> Result<Vec<(i64, String)>> {
 fn save(db: &mut Connection, model: &str, rows: &[(i64, Vec<f32>)]) -> Result<()> {
     // The note may have been forgotten while the endpoint worked.
     let sql = "INSERT OR REPLACE INTO vectors SELECT id, ?, ? FROM notes WHERE id = ?";
-    store::write(db, |db| {
+    sqlite::write(db, |db| {
         rows.iter().try_for_each(|(id, vector)| {
             let bytes: Vec<_> = vector.iter().flat_map(|x| x.to_le_bytes()).collect();
             db.execute(sql, (model, bytes, id)).map(drop)

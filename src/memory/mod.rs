@@ -19,6 +19,7 @@ use self::store::Store;
 use crate::event::Events;
 use crate::failure::{Code, Failure};
 use crate::home::Home;
+use crate::sqlite;
 use crate::text::{brief, fits};
 
 const MAX_NOTE_CHARS: usize = 2000;
@@ -45,7 +46,7 @@ impl Memory {
             fits(&text, MAX_NOTE_CHARS),
             Failure::new(Code::Usage, too_long)
         );
-        let add = move |db: &mut _| store::write(db, |db| store::insert(db, &text));
+        let add = move |db: &mut _| sqlite::write(db, |db| store::insert(db, &text));
         let id = self.store.spawn(add).await;
         let id = id.map_err(|error| Failure::from_error(error, Code::Storage))?;
         if let Some(embeddings) = &self.embeddings {
@@ -72,7 +73,7 @@ impl Memory {
     /// Erases a note, and says whether there was one.
     pub fn forget(&self, id: i64) -> anyhow::Result<bool> {
         self.store
-            .run(|db| store::write(db, |db| store::forget(db, id)))
+            .run(|db| sqlite::write(db, |db| store::forget(db, id)))
     }
 
     async fn find(

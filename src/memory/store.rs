@@ -2,16 +2,14 @@
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use jiff::Timestamp;
-use rusqlite::TransactionBehavior::Immediate;
 use rusqlite::{Connection, OptionalExtension, Result, Row};
 
 use super::terms;
-use crate::home::{create_private_dir, private_file};
 use crate::lock::lock;
+use crate::sqlite;
 
 const VERSION: i64 = 1;
 
@@ -72,42 +70,8 @@ fn unusable(path: &Path) -> String {
 }
 
 fn connect(path: &Path) -> anyhow::Result<Connection> {
-    path.parent().map(create_private_dir).transpose()?;
-    // SQLite would make it readable by all. An existing one is not opened here, since closing
-    // it would release every lock that this process holds on it.
-    _ = private_file().write(true).create_new(true).open(path);
-    let mut db = Connection::open(path)?;
-    db.busy_timeout(Duration::from_secs(30))?;
-    // A forgotten note is overwritten. WAL mode stays off, since its log would keep the text.
-    db.pragma_update(None, "secure_delete", true)?;
-    let version =
-        |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0));
-    if version(&db)? == 0 {
-        write(&mut db, |db| {
-            // Another process may have got there first.
-            if version(db)? == 0 {
-                db.execute_batch(SCHEMA)?;
-                db.pragma_update(None, "user_version", VERSION)?;
-            }
-            Ok(())
-        })?;
-    }
-    let found = version(&db)?;
-    ensure!(
-        found <= VERSION,
-        "they have format version {found}, and this agent reads up to {VERSION}; upgrade agent"
-    );
-    Ok(db)
-}
-
-/// Runs `work` in one transaction.
-pub(super) fn write<T>(
-    db: &mut Connection,
-    work: impl FnOnce(&Connection) -> Result<T>,
-) -> Result<T> {
-    let transaction = db.transaction_with_behavior(Immediate)?;
-    let output = work(&transaction)?;
-    transaction.commit().map(|()| output)
+    sqlite::create(path)?;
+    sqlite::open(path, SCHEMA, VERSION)
 }
 
 pub(super) fn insert(db: &Connection, text: &str) -> Result<i64> {

@@ -26,7 +26,10 @@ fn memory_of(notes: impl IntoIterator<Item: AsRef<str>>) -> (Memory, TempDir) {
     let memory = Memory::open(&Home::under(scratch.path()), None).unwrap();
     let mut notes = notes.into_iter();
     let fill = |db: &_| notes.try_for_each(|note| store::insert(db, note.as_ref()).map(drop));
-    memory.store.run(|db| store::write(db, fill)).unwrap();
+    memory
+        .store
+        .run(|db| crate::sqlite::write(db, fill))
+        .unwrap();
     (memory, scratch)
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::home::digest;
+use crate::digest::digest;
 use crate::message::ToolCall;
 use crate::text::{NAME_CHARS, fits, head, is_name_char};
 use crate::tool::ToolSpec;

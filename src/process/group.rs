@@ -32,9 +32,15 @@ impl Group {
             status = leader.wait() => status,
             () = &mut pipes => leader.wait().await,
         };
+        self.leader_has_ended();
         self.kill();
         let _ = tokio::time::timeout(LINGER, pipes).await;
         status
+    }
+
+    /// Unix keeps a group's number while it has members. Windows may give it to a stranger at once.
+    pub fn leader_has_ended(&self) {
+        lock(&self.leader).take_if(|_| cfg!(windows));
     }
 
     /// The processes that a leader has left behind, if any.

@@ -60,6 +60,9 @@ pub(crate) async fn run(
         ended = timeout(limit, child.wait()) => ended,
         never = report(&output, watcher.as_ref()) => match never {},
     };
+    if ended.is_ok() {
+        group.leader_has_ended();
+    }
     match watcher.filter(|_| ended.is_ok()) {
         Some(watcher) => watcher.background.keep(group),
         None => drop(group),

@@ -2,61 +2,38 @@
 //!
 //! It is an SQLite Archive (<https://sqlite.org/sqlar.html>), so `sqlite3 FILE -Ax` unpacks it too.
 
+use std::fs;
 use std::io::{Read, Write};
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anyhow::ensure;
 use flate2::Compression;
 use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
 use rusqlite::TransactionBehavior::Immediate;
-use rusqlite::{Connection, OpenFlags, Row, params};
+use rusqlite::{Connection, Row, params};
 
-use crate::home::private_file;
+use crate::sqlite;
 
 pub(super) const EXTENSION: &str = ".sqlar";
 const VERSION: i64 = 1;
+const SCHEMA: &str =
+    "CREATE TABLE sqlar (name TEXT PRIMARY KEY, mode INT, mtime INT, sz INT, data BLOB)";
 /// A regular file that only its owner can read.
 const MODE: u32 = 0o100_600;
 
 /// One log, under the name that its file had.
-pub(super) struct Member {
+pub(crate) struct Member {
     pub name: String,
     pub changed: SystemTime,
     pub log: Vec<u8>,
 }
 
-pub(super) struct Archive(Connection);
+pub(crate) struct Archive(Connection);
 
 impl Archive {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE;
-        let mut db = Connection::open_with_flags(path, flags)?;
-        db.busy_timeout(Duration::from_secs(30))?;
-        db.pragma_update(None, "secure_delete", true)?;
-        let version: i64 = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
-        ensure!(
-            version <= VERSION,
-            "it has version {version}, from a newer agent; this one reads version {VERSION}, so upgrade"
-        );
-        if version == 0 {
-            db.pragma_update(None, "auto_vacuum", "full")?;
-            let change = db.transaction_with_behavior(Immediate)?;
-            change.execute_batch(
-                "CREATE TABLE IF NOT EXISTS sqlar (name TEXT PRIMARY KEY, mode INT, mtime INT, sz INT, data BLOB)",
-            )?;
-            change.pragma_update(None, "user_version", VERSION)?;
-            change.commit()?;
-        }
-        Ok(Self(db))
-    }
-
-    /// Opens it, and makes it first if need be.
-    pub fn create(path: &Path) -> anyhow::Result<Self> {
-        // SQLite would make it readable by all.
-        _ = private_file().write(true).create_new(true).open(path);
-        Self::open(path)
+        sqlite::open(path, SCHEMA, VERSION).map(Self)
     }
 
     /// Once this returns, all of `members` are on the disk.
@@ -89,6 +66,10 @@ impl Archive {
         select.query([name])?.next()?.map(member).transpose()
     }
 
+    pub fn has(&self, name: &str) -> anyhow::Result<bool> {
+        Ok((self.0.prepare("SELECT 1 FROM sqlar WHERE name = ?")?).exists([name])?)
+    }
+
     pub fn for_each(&self, mut take: impl FnMut(Member)) -> anyhow::Result<()> {
         let mut select = self.0.prepare("SELECT * FROM sqlar")?;
         let mut rows = select.query([])?;
@@ -103,14 +84,19 @@ impl Archive {
         Ok(())
     }
 
-    /// Gives how many it removed.
-    pub fn remove_older(&self, cutoff: SystemTime) -> anyhow::Result<usize> {
-        let delete = "DELETE FROM sqlar WHERE mtime <= ?";
-        Ok(self.0.execute(delete, [seconds(cutoff)])?)
-    }
-
-    pub fn is_empty(&self) -> anyhow::Result<bool> {
-        Ok(!self.0.prepare("SELECT 1 FROM sqlar")?.exists([])?)
+    /// Removes the logs last used before `cutoff`, and the archive with the last. Gives how many.
+    pub fn remove_older(path: &Path, cutoff: SystemTime) -> anyhow::Result<usize> {
+        // A later change may be that of a batch which is still adding to it.
+        let is_idle = path.metadata()?.modified()? < cutoff;
+        let Self(db) = Self::open(path)?;
+        let removed = db.execute("DELETE FROM sqlar WHERE mtime <= ?", [seconds(cutoff)])?;
+        if is_idle && !db.prepare("SELECT 1 FROM sqlar")?.exists([])? {
+            drop(db);
+            fs::remove_file(path)?;
+            // A batch that was killed may have left one.
+            _ = fs::remove_file(path.with_extension("sqlar-journal"));
+        }
+        Ok(removed)
     }
 }
 

@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 
+pub(crate) use self::archive::Archive;
 pub(crate) use self::log::{Entry, Header};
 use self::log::{Reader, Writer};
 pub(crate) use self::packer::Packer;

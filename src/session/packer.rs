@@ -1,7 +1,7 @@
 //! Naming the sessions of a batch, and moving the finished ones into its archive.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Context;
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -12,6 +12,7 @@ use crate::event::Events;
 use crate::failure::Failure;
 use crate::home::Home;
 use crate::log_file::LogFile;
+use crate::sqlite;
 
 /// How many logs are moved at once, since each move waits for the disk.
 const GROUP: usize = 256;
@@ -77,22 +78,25 @@ impl Packer {
     }
 }
 
-fn pack(archive: &Path, places: &[SessionPath]) -> anyhow::Result<()> {
-    let mut packed: Vec<(&PathBuf, u64)> = Vec::new();
+fn pack(path: &Path, places: &[SessionPath]) -> anyhow::Result<()> {
+    let mut packed: Vec<(&SessionPath, u64)> = Vec::new();
     // A log that cannot be read stays where it is.
     let members = places.iter().filter_map(|place| {
         let changed = place.path.metadata().ok()?.modified().ok()?;
         let (name, log) = (place.file_name(), fs::read(&place.path).ok()?);
-        packed.push((&place.path, log.len() as u64));
+        packed.push((place, log.len() as u64));
         Some(Member { name, changed, log })
     });
-    Archive::create(archive)?.add(members)?;
-    for (path, length) in packed {
-        // Someone may have gone on with the task meanwhile.
-        if let Ok(file) = LogFile::open(&File::options(), path)
-            && file.metadata()?.len() == length
-        {
-            fs::remove_file(path)?;
+    sqlite::create(path)?;
+    let mut archive = Archive::open(path)?;
+    archive.add(members)?;
+    for (place, length) in packed {
+        // Someone may have opened or removed the session meanwhile, and then the copy must go.
+        match LogFile::open(&File::options(), &place.path) {
+            Ok(file) if file.metadata()?.len() == length && archive.has(&place.file_name())? => {
+                fs::remove_file(&place.path)?
+            }
+            _ => archive.remove(&place.file_name())?,
         }
     }
     Ok(())

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use anyhow::{Context, bail};
 use same_file::Handle;
 
-use super::archive::{self, Archive};
+use super::archive::{self, Archive, Member};
 use super::log::{Header, Reader};
 use crate::failure::{Code, Failure};
 use crate::home::{Home, create_private_dir, private_file};
@@ -140,7 +140,7 @@ impl SessionPath {
         Ok(found)
     }
 
-    pub(super) fn archives(home: &Home, scopes: &[Scope]) -> anyhow::Result<Vec<PathBuf>> {
+    pub fn archives(home: &Home, scopes: &[Scope]) -> anyhow::Result<Vec<PathBuf>> {
         if !scopes.contains(&Scope::Batch) {
             return Ok(Vec::new());
         }
@@ -184,37 +184,38 @@ impl SessionPath {
         name.display().to_string()
     }
 
-    /// An archive that cannot be read may hold it, and opening it says what is wrong.
+    /// True also if its archive cannot be read, so that opening it reports why.
     pub(super) fn exists(&self) -> bool {
         self.path.exists() || !matches!(self.archived(), Ok(None))
     }
 
-    /// A log only ever grows, so of its file and its archived copy, the longer is the later.
+    /// A crash can leave both a file and an archived copy. A log only grows, so the longer is right.
     pub(super) fn open(&self) -> anyhow::Result<Box<dyn Read>> {
-        let file = File::open(&self.path);
-        let length = file
-            .as_ref()
-            .map_or(Ok(0), |it| it.metadata().map(|it| it.len()))?;
-        Ok(match self.archived()? {
-            Some(log) if log.len() as u64 > length => Box::new(Cursor::new(log)),
-            _ => Box::new(file?),
+        let length = self.path.metadata().map_or(0, |file| file.len());
+        Ok(match self.archived() {
+            Ok(Some(copy)) if copy.log.len() as u64 > length => Box::new(Cursor::new(copy.log)),
+            Err(error) if length == 0 => return Err(error),
+            _ => Box::new(File::open(&self.path)?),
         })
     }
 
-    /// Brings the locked `file` up to the archived copy, so that the task can go on in it.
+    /// Moves the log out of its archive into the locked `file`, so that the task can go on. A copy
+    /// left behind could be approved a second time.
     pub(super) fn restore(&self, file: &LogFile) -> anyhow::Result<()> {
-        if let Some(log) = self.archived()?
-            && let Some(missing) = log.get(file.metadata()?.len() as usize..)
-        {
+        let Some(copy) = self.archived()? else {
+            return Ok(());
+        };
+        if let Some(missing) = copy.log.get(file.metadata()?.len() as usize..) {
             file.append(missing)?;
+            file.set_modified(copy.changed)?;
             (&**file).rewind()?;
         }
-        Ok(())
+        file.sync_all()?;
+        self.in_archive(|archive| archive.remove(&copy.name))
     }
 
-    fn archived(&self) -> anyhow::Result<Option<Vec<u8>>> {
-        let member = self.in_archive(|archive| archive.get(&self.file_name()))?;
-        Ok(member.map(|member| member.log))
+    fn archived(&self) -> anyhow::Result<Option<Member>> {
+        self.in_archive(|archive| archive.get(&self.file_name()))
     }
 
     fn in_archive<T: Default>(
@@ -225,7 +226,12 @@ impl SessionPath {
             return Ok(T::default());
         };
         let done = Archive::open(path).and_then(work);
-        done.with_context(|| format!("in its archive {}", path.display()))
+        done.with_context(|| {
+            format!(
+                "its archive {} (move that away if it is damaged)",
+                path.display()
+            )
+        })
     }
 
     pub fn header(&self) -> anyhow::Result<Option<Header>> {
@@ -246,33 +252,13 @@ impl SessionPath {
     }
 
     pub fn remove(&self) -> anyhow::Result<()> {
-        self.in_archive(|archive| archive.remove(&self.file_name()))?;
-        let _held = self.lock()?;
-        fs::remove_file(&self.path)
-            .with_context(|| format!("cannot remove {}", self.path.display()))
-    }
-
-    /// Removes the archived sessions that were last used before `cutoff`. Gives how many, or the
-    /// fault, for each archive.
-    pub fn remove_archived(
-        home: &Home,
-        cutoff: SystemTime,
-    ) -> anyhow::Result<Vec<anyhow::Result<usize>>> {
-        let remove = |path: &Path| {
-            // A later change may be that of a batch which is still adding to it.
-            let is_idle = path.metadata()?.modified()? < cutoff;
-            let archive = Archive::open(path)?;
-            let (removed, is_empty) = (archive.remove_older(cutoff)?, archive.is_empty()?);
-            drop(archive);
-            if is_idle && is_empty {
-                fs::remove_file(path)?;
-            }
-            anyhow::Ok(removed)
-        };
-        let archives = Self::archives(home, &Scope::ALL)?.into_iter();
-        Ok(archives
-            .map(|path| remove(&path).context(path.display().to_string()))
-            .collect())
+        let file = self.lock()?;
+        let removed = self.in_archive(|archive| archive.remove(&self.file_name()));
+        if removed.is_ok() || file.metadata()?.len() == 0 {
+            fs::remove_file(&self.path)
+                .with_context(|| format!("cannot remove {}", self.path.display()))?;
+        }
+        removed
     }
 
     /// Opens the file, or creates it, for this process alone.

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use super::layers::given;
 use super::options::{Options, Place, is_schema_file};
 use super::variables::{Variables, of_environment};
-use crate::home::digest;
+use crate::digest::digest;
 use crate::secret;
 
 const BASE_URL: &str = "OPENAI_BASE_URL";

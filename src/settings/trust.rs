@@ -8,7 +8,8 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::home::{Home, digest, write_private};
+use crate::digest::digest;
+use crate::home::{Home, write_private};
 use crate::text;
 
 const VERSION: u32 = 1;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::ensure;
 
-use crate::home::digest_of;
+use crate::digest::digest_of;
 
 /// Refuses a file that `verb` ("is", "would be") too large to hold in memory.
 pub(crate) fn check_size(bytes: u64, verb: &str) -> anyhow::Result<()> {

@@ -8,8 +8,9 @@ use std::sync::Mutex;
 use super::disk;
 use super::reads::Reads;
 use super::record::{Change, Header, Log, Record};
+use crate::digest::digest_of;
 use crate::failure::{Code, Failure};
-use crate::home::{Home, digest_of};
+use crate::home::Home;
 use crate::lock::lock;
 use crate::permission::paths::Folder;
 

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use anyhow::ensure;
 
-use crate::home::digest;
+use crate::digest::digest;
 use crate::lock::lock;
 use crate::text::fits;
 

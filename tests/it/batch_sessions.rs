@@ -70,7 +70,14 @@ fn an_archived_task_is_shown_listed_approved_once_and_removed_like_any_other() {
         .out
         .has("published");
 
-    world.run(["sessions", "rm", &ids[0], &ids[1]]).exits(0);
+    // No paused copy is left to approve again.
+    let file = ids[0].replace('@', "@/") + ".jsonl";
+    fs::remove_file(world.home.join("sessions").join(file)).unwrap();
+    world
+        .run(["sessions", "resume", &ids[2]])
+        .fails(2)
+        .says("--fork");
+    world.run(["sessions", "rm", &ids[1]]).exits(0);
     for id in &ids[..2] {
         world
             .run(["sessions", "show", id])
@@ -119,7 +126,7 @@ fn an_archive_of_version_1_opens_even_beside_a_half_restored_log() {
 #[test]
 fn a_newer_or_damaged_archive_is_named_and_left_alone() {
     // SQLite keeps `user_version` in bytes 60 to 63.
-    for (at, cause) in [(63, "newer agent"), (0, "not a database")] {
+    for (at, cause) in [(63, "upgrade agent"), (0, "not a database")] {
         let world = with_fixture(|bytes| bytes[at] = 2);
         let id = format!("batch@{STORED}.1");
         world
@@ -133,5 +140,8 @@ fn a_newer_or_damaged_archive_is_named_and_left_alone() {
             .exits(0)
             .says(cause);
         assert_eq!(files(&world).len(), 1);
+        let log = include_bytes!("../fixtures/session-v1.jsonl");
+        fs::write(files(&world)[0].with_extension("1.jsonl"), log).unwrap();
+        world.run(["sessions", "show", &id]).exits(0);
     }
 }

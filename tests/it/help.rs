@@ -37,7 +37,7 @@ fn short_help_fits_a_screen_and_names_every_command() {
         .out
         .has("--table")
         .has("--max-steps");
-    world.run(["chat", "--help"]).out.has("Hold a conversation");
+    world.run(["help", "chat"]).out.has("Hold a conversation");
 }
 
 #[test]

@@ -9,10 +9,11 @@ use tokio::task::{self, JoinSet};
 use tokio::time::timeout;
 
 use super::queue::{Queue, QueuedTask};
-use super::report::Table;
 use super::results::Results;
+use super::table_out::Table;
 use crate::agent::price::dollars;
-use crate::cli::runner::{Conversation, Runner, Turn};
+use crate::cli::conversation::Conversation;
+use crate::cli::runner::{Runner, Turn};
 use crate::cli::signals::Signals;
 use crate::event::{Events, Outcome};
 use crate::failure::{Code, Failure};

@@ -1,18 +1,17 @@
 //! `agent batch`: many tasks side by side, one line of JSON for each.
 //!
 //! A file becomes [`lines`], then rows ([`source`]), then a checked [`queue`] of tasks. [`jobs`]
-//! runs them, [`results`] writes their rows to `--out`, and [`report`] the `--table`.
+//! runs them, [`results`] writes their rows to `--out`, and [`table_out`] the `--table`.
 
 mod cells;
 mod jobs;
 mod lines;
-pub(super) mod open_files;
 mod queue;
-mod report;
 mod results;
 mod row;
 mod source;
-mod table;
+mod table_in;
+mod table_out;
 mod template;
 mod workbook;
 
@@ -25,13 +24,13 @@ use tokio::task::spawn_blocking;
 
 use self::jobs::Jobs;
 use self::queue::{Queue, Shard};
-use self::report::Table;
 use self::results::{Results, StoredRow};
 use self::source::{Source, is_standard_stream};
+use self::table_out::Table;
 use self::template::Template;
 use super::runner::{Runner, require_prices};
-use super::setup;
 use super::signals::Signals;
+use super::{open_files, setup};
 use crate::agent::price::Dollars;
 use crate::event::Events;
 use crate::failure::{Code, Failure};

@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 use super::lines::{Line, lines};
 use super::row::{Row, normalise};
 use super::template::Template;
-use super::{table, workbook};
+use super::{table_in, workbook};
 use crate::document::{Kind, OLD_OFFICE};
 use crate::output;
 use crate::text::{self, counted};
@@ -93,7 +93,7 @@ fn read_table(
     wanted: &[&str],
     take: impl FnMut(Row) -> Result<()>,
 ) -> Result<()> {
-    if let titles @ 1.. = table::read(lines, wanted, take)? {
+    if let titles @ 1.. = table_in::read(lines, wanted, take)? {
         output::warn(&format!(
             "passed over {} above the header",
             counted(titles, "row")

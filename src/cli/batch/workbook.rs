@@ -28,7 +28,7 @@ pub(super) fn lines(bytes: &[u8], name: Option<&str>, wanted: &[&str]) -> Result
         sheet
             .rows
             .values()
-            .take(super::table::HEAD_LINES)
+            .take(super::table_in::HEAD_LINES)
             .any(is_header)
     };
     let filled = sheets.len();

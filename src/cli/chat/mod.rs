@@ -7,7 +7,8 @@ mod state;
 
 use self::prompt::Prompt;
 use self::state::Chat;
-use super::runner::{Conversation, Runner, SessionFlags};
+use super::conversation::{Conversation, SessionFlags};
+use super::runner::Runner;
 use super::signals::{SIGINT, Signals};
 use crate::failure::{Code, Failure};
 use crate::message::Usage;

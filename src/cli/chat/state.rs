@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use crate::cli::conversation::Conversation;
 use crate::cli::input;
 use crate::cli::resume;
-use crate::cli::runner::{Conversation, Runner, Turn};
+use crate::cli::runner::{Runner, Turn};
 use crate::cli::signals::Signals;
 use crate::failure::Failure;
 use crate::message::Usage;

@@ -30,7 +30,7 @@ use self::guard::Guard;
 use self::jobs::Jobs;
 use self::log::Log;
 use self::response::HttpError;
-use super::batch::open_files;
+use super::open_files;
 use super::runner::Runner;
 use super::signals::Signals;
 use crate::event::Decision;

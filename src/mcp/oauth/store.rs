@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::{Position, Url};
 
-use crate::home::{create_private_dir, digest, private_file, write_private};
+use crate::digest::digest;
+use crate::home::{create_private_dir, private_file, write_private};
 use crate::net::is_loopback;
 
 const VERSION: u32 = 1;
