@@ -381,10 +381,12 @@ fn the_manual_lists_every_error_code() {
     let (_, codes) = source.split_once("pub enum Code {").unwrap();
     let codes = codes.split_once('}').unwrap().0;
     let manual = include_str!("../../docs/scripting.md").replace('_', "");
+    let (_, table) = manual.split_once("## Error codes").unwrap();
+    let names = String::from_iter(table.lines().filter_map(|row| row.split('|').nth(1)));
     let variant = regex::Regex::new(r"(?m)^ +(\w+),$").unwrap();
     let codes = Vec::from_iter(variant.captures_iter(codes));
     assert!(codes.len() > 20);
     for code in codes {
-        manual.has(&format!("| `{}` |", code[1].to_lowercase()));
+        names.has(&format!("`{}`", code[1].to_lowercase()));
     }
 }
