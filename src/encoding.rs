@@ -52,7 +52,11 @@ pub(crate) fn encode_like(original: &[u8], text: &str) -> Vec<u8> {
 
 /// `text` as the model sees it, with LF for CRLF.
 pub(crate) fn to_lf(text: &str) -> String {
-    text.replace("\r\n", "\n")
+    // Searching for one character is many times quicker, and most files have none.
+    match text.contains('\r') {
+        true => text.replace("\r\n", "\n"),
+        false => text.to_owned(),
+    }
 }
 
 /// What most lines of `text` end with, if any ends.

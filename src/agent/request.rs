@@ -2,9 +2,6 @@
 
 use std::time::Instant;
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-
 use super::guide::Guide;
 use super::history::{message_tokens, reply_tokens};
 use super::run::Run;
@@ -17,7 +14,7 @@ use crate::prompt::{self, ReplyFault};
 use crate::protocol::choice::ProtocolChoice;
 use crate::protocol::{Encoded, Protocol};
 use crate::text::tokens;
-use crate::tool::{Source, ToolSpec};
+use crate::tool::{Source, ToolSpec, clock};
 
 /// All of a request but the history.
 pub(super) struct Prompt {
@@ -73,10 +70,7 @@ impl Run<'_> {
         // A small model copies a path that it is shown into its calls, where it does not belong.
         let folder =
             Some(&*agent.folder).filter(|it| it.is_absolute() && choice != ProtocolChoice::Schema);
-        let place = prompt::place(
-            TimeZone::system().to_datetime(Timestamp::now()).date(),
-            folder,
-        );
+        let place = prompt::place(clock::today(), folder);
         let parts = [&of_servers, &*agent.instructions, &place, &agent.system];
         let mut prompt = Prompt {
             system: prompt::system(tools.has_give_up(), &parts, schema),

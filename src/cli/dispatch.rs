@@ -145,18 +145,13 @@ fn warn_of_unquoted_glob(arguments: &[OsString]) {
 /// words (`chat`, `what`), so it counts only if one of its own subcommands follows.
 fn mistyped(words: &[String]) -> Option<String> {
     let (first, second) = (words.first()?, words.get(1));
-    // Building the grammar again takes time, and most tasks are whole sentences.
-    if first.contains(' ') {
-        return None;
-    }
-    let fits = |command: &&clap::Command| match second {
-        Some(action) => command.find_subcommand(action).is_some(),
-        None => command.get_name().len() >= 6,
-    };
-    let grammar = help::built();
-    let names = grammar.get_subcommands().filter(fits);
-    let mut names = names.map(|command| command.get_name().to_owned());
-    names.find(|name| strsim::osa_distance(first, name) == 1)
+    let grammar = Command::augment_subcommands(clap::Command::default());
+    let is_close = |command: &&clap::Command| strsim::osa_distance(first, command.get_name()) == 1;
+    let mut names = (grammar.get_subcommands().filter(is_close)).map(|it| it.get_name().to_owned());
+    names.find(|name| match second {
+        Some(action) => help::command_named(&[name.clone(), action.clone()]).is_some(),
+        None => name.len() >= 6,
+    })
 }
 
 /// What this reads stays in the buffer of standard input, for the task.

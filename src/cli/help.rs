@@ -72,7 +72,7 @@ fn is_shared(arg: &Arg) -> bool {
 }
 
 /// Subcommands are otherwise filled in only when they are used.
-pub(super) fn built() -> Command {
+fn built() -> Command {
     let mut command = Cli::command();
     command.build();
     command

@@ -45,5 +45,5 @@ pub(super) fn short_id(id: &str) -> String {
 }
 
 fn is_plain(name: &str) -> bool {
-    (1..=NAME_CHARS).contains(&name.len()) && name.chars().all(is_name_char)
+    (1..=NAME_CHARS).contains(&name.len()) && name.bytes().all(|byte| is_name_char(byte.into()))
 }

@@ -1,5 +1,7 @@
 //! What a wire API has to provide. Sending, retries and errors are the same for all of them.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value};
 
 use super::Request;
@@ -99,10 +101,10 @@ impl Draft<'_> {
         goes_on && !self.has(Quirk::Without("cache_control"))
     }
 
-    pub fn schema_of(&self, tool: &ToolSpec) -> Value {
+    pub fn schema_of<'t>(&self, tool: &'t ToolSpec) -> Cow<'t, Value> {
         match self.has(Quirk::PlainSchemas) {
-            true => plain_schema(&tool.parameters),
-            false => tool.parameters.clone(),
+            true => Cow::Owned(plain_schema(&tool.parameters)),
+            false => Cow::Borrowed(&tool.parameters),
         }
     }
 

@@ -256,21 +256,26 @@ fn resolve(path: &Path) -> PathBuf {
         .map_or_else(|_| path.to_owned(), |resolved| resolved.target)
 }
 
-/// The names in `path` as the most lenient file system reads them: letter case, closing dots
-/// and spaces, and a `:stream` suffix make no difference.
 fn names(path: &Path) -> impl Iterator<Item = String> {
-    path.iter().map(|name| {
-        let name = name.to_string_lossy();
-        let file = name.split(':').next().unwrap_or_default();
-        file.trim_end_matches(['.', ' ']).to_lowercase()
-    })
+    path.iter().map(lenient)
+}
+
+/// `name` as the most lenient file system reads it: letter case, closing dots and spaces, and a
+/// `:stream` suffix make no difference.
+fn lenient(name: &OsStr) -> String {
+    let name = name.to_string_lossy();
+    let file = name.split(':').next().unwrap_or_default();
+    file.trim_end_matches(['.', ' ']).to_lowercase()
 }
 
 fn within_any(path: &Path, places: &[PathBuf]) -> bool {
-    let path: Vec<_> = names(path).collect();
-    places
-        .iter()
-        .any(|place| path.starts_with(&names(place).collect::<Vec<_>>()))
+    places.iter().any(|place| {
+        let mut path = path.iter();
+        place.iter().all(|name| {
+            let is_same = |own| own == name || lenient(own) == lenient(name);
+            path.next().is_some_and(is_same)
+        })
+    })
 }
 
 /// `.env`, `.env.local`, `.env-prod`, `.env~`, `.envrc`, `prod.env` and the like.

@@ -126,7 +126,8 @@ fn skill_files(place: PathBuf) -> impl Iterator<Item = PathBuf> {
 
 /// The text in the first `bytes` of a regular file.
 fn start(path: &Path, bytes: usize) -> Option<String> {
-    let (file, mut start) = (path.is_file().then(|| File::open(path))?.ok()?, Vec::new());
+    let file = path.is_file().then(|| File::open(path))?.ok()?;
+    let mut start = Vec::with_capacity(bytes);
     file.take(bytes as u64).read_to_end(&mut start).ok()?;
     Some(encoding::to_lf(
         encoding::detect(&start).decode(&start).0.trim(),

@@ -1,8 +1,11 @@
 //! The `current_time` tool.
 
+use std::sync::LazyLock;
+
 use anyhow::anyhow;
 use async_trait::async_trait;
 use jiff::Timestamp;
+use jiff::civil::Date;
 use jiff::tz::{self, Offset, TimeZone};
 use serde_json::{Value, json};
 
@@ -30,6 +33,17 @@ impl Tool for Clock {
         let name = arguments["timezone"].as_str().unwrap_or_default();
         time_in(Timestamp::now(), name.trim())
     }
+}
+
+/// The local date, which every prompt has.
+pub(crate) fn today() -> Date {
+    // `TimeZone::system` first lists every zone on the disk, which is a third of a run's start.
+    static UNNAMED: LazyLock<Option<TimeZone>> = LazyLock::new(|| {
+        std::env::var_os("TZ").is_none().then_some(())?;
+        TimeZone::tzif("local", &std::fs::read("/etc/localtime").ok()?).ok()
+    });
+    let zone = UNNAMED.clone().unwrap_or_else(TimeZone::system);
+    zone.to_datetime(Timestamp::now()).date()
 }
 
 fn time_in(moment: Timestamp, name: &str) -> anyhow::Result<String> {

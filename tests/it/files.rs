@@ -647,3 +647,16 @@ fn a_file_is_found_by_any_name_that_looks_like_its_own() {
     world.run(["undo"]).exits(0);
     assert_eq!(world.read(stored), "old");
 }
+
+#[test]
+fn another_letter_case_is_found_only_when_nothing_matches_exactly() {
+    let world = World::new();
+    world.file("a.txt", "Total due\nSum\n");
+    world.file("b.txt", "sum\n");
+    let search = |pattern: &str| world.tool("search_files", json!({"pattern": pattern}));
+    search("total")
+        .has("a.txt:1: Total due")
+        .has("another letter case");
+    assert_eq!(search("sum"), "b.txt:1: sum");
+    assert_eq!(search("none"), "No matches.");
+}

@@ -2,9 +2,6 @@
 
 use std::borrow::Cow;
 
-use async_openai::types::chat::{
-    ChatCompletionTool, ChatCompletionTools, FunctionCall, FunctionObject,
-};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -25,7 +22,7 @@ pub(super) struct Body<'a> {
     fields: Map<String, Value>,
     messages: Vec<Turn<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<ChatCompletionTools>,
+    tools: Vec<Tool<'a>>,
 }
 
 /// async-openai's messages have no room for passback, and would copy the history on every step.
@@ -77,9 +74,25 @@ type Passback<'a> = std::collections::BTreeMap<&'static str, Cow<'a, Value>>;
 struct Call<'a> {
     id: Cow<'a, str>,
     r#type: &'static str,
-    function: FunctionCall,
+    function: FunctionCall<'a>,
     #[serde(flatten)]
     passback: Passback<'a>,
+}
+
+#[derive(Serialize)]
+struct FunctionCall<'a> {
+    name: Cow<'a, str>,
+    arguments: String,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", content = "function", rename_all = "lowercase")]
+enum Tool<'a> {
+    Function {
+        name: Cow<'a, str>,
+        description: &'a str,
+        parameters: Cow<'a, Value>,
+    },
 }
 
 pub(super) fn body(draft: Draft<'_>) -> Body<'_> {
@@ -212,8 +225,11 @@ fn assistant<'a>(draft: Draft, reply: &'a Reply) -> Turn<'a> {
 }
 
 fn passback<'a>(draft: Draft, fields: &'a Map<String, Value>) -> Passback<'a> {
+    if fields.is_empty() {
+        return Passback::new();
+    }
     (PASSBACK.into_iter())
-        .filter(|name| !fields.is_empty() && !draft.has(Without(name)))
+        .filter(|name| !draft.has(Without(name)))
         .filter_map(|name| Some((name, Cow::Borrowed(fields.get(name)?))))
         .collect()
 }
@@ -230,8 +246,8 @@ fn with_reasoning<'a>(draft: Draft, mut passback: Passback<'a>) -> Passback<'a> 
 }
 
 fn call<'a>(draft: Draft, call: &'a ToolCall) -> Call<'a> {
-    let name = wire_name(&call.name).into_owned();
-    let arguments = call.arguments.to_string();
+    let name = wire_name(&call.name);
+    let arguments = serde_json::to_string(&call.arguments).unwrap_or_default();
     Call {
         id: id(draft, &call.id),
         r#type: "function",
@@ -247,12 +263,10 @@ fn id<'a>(draft: Draft, id: &'a str) -> Cow<'a, str> {
     }
 }
 
-fn tool(draft: Draft, spec: &ToolSpec) -> ChatCompletionTools {
-    let function = FunctionObject {
-        name: wire_name(&spec.name).into_owned(),
-        description: Some(spec.description.clone()),
-        parameters: Some(draft.schema_of(spec)),
-        strict: None,
-    };
-    ChatCompletionTools::Function(ChatCompletionTool { function })
+fn tool<'a>(draft: Draft, spec: &'a ToolSpec) -> Tool<'a> {
+    Tool::Function {
+        name: wire_name(&spec.name),
+        description: &spec.description,
+        parameters: draft.schema_of(spec),
+    }
 }

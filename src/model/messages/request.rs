@@ -136,7 +136,7 @@ fn assistant(reply: &Reply) -> Vec<Value> {
 }
 
 fn tool(draft: Draft, spec: &ToolSpec) -> Value {
-    let mut schema = draft.schema_of(spec);
+    let mut schema = draft.schema_of(spec).into_owned();
     // The API refuses these at the top. Calls are still checked against the full schema.
     if let Value::Object(keywords) = &mut schema {
         keywords.retain(|name, _| !["oneOf", "anyOf", "allOf"].contains(&name.as_str()));

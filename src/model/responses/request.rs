@@ -108,7 +108,7 @@ fn tool(draft: Draft, spec: &ToolSpec) -> Tool {
     Tool::Function(FunctionTool {
         name: wire_name(&spec.name).into_owned(),
         description: Some(spec.description.clone()),
-        parameters: Some(draft.schema_of(spec)),
+        parameters: Some(draft.schema_of(spec).into_owned()),
         // Left unsaid, the service makes every optional argument a required one.
         strict: Some(false),
         ..FunctionTool::default()

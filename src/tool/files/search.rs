@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use ignore::overrides::OverrideBuilder;
-use regex::Regex;
+use regex::{Regex, RegexBuilder};
 
 use super::browse::{existing, walk};
 use super::call::Call;
@@ -19,12 +19,13 @@ const MAX_LINE_CHARS: usize = 300;
 const MAX_CONTEXT: usize = 100;
 
 pub(super) fn search(call: &Call) -> anyhow::Result<String> {
-    let (pattern, remark) = compile(call.text("pattern"))?;
-    let mut found = Found {
-        pattern,
-        context: call.number("context").min(MAX_CONTEXT),
-        lines: Vec::new(),
-    };
+    let (pattern, mut remark) = compile(call.text("pattern"))?;
+    let context = call.number("context").min(MAX_CONTEXT);
+    let any_case = RegexBuilder::new(pattern.as_str())
+        .case_insensitive(true)
+        .build();
+    let mut found = Found::new(pattern, context);
+    found.any_case = any_case.ok().map(|it| Box::new(Found::new(it, context)));
     let mut skipped = Vec::new();
     let on_disk = existing(call).and_then(|start| in_files(call, &start, &mut found, &mut skipped));
     if let Err(error) = on_disk {
@@ -37,6 +38,13 @@ pub(super) fn search(call: &Call) -> anyhow::Result<String> {
         meant.iter().for_each(|(name, text)| found.add(name, text));
     }
     let mut lines = found.lines;
+    if let Some(any_case) = found
+        .any_case
+        .filter(|it| lines.is_empty() && !it.lines.is_empty())
+    {
+        lines = any_case.lines;
+        remark = Some("[Nothing matches exactly. These lines match in another letter case.]");
+    }
     if lines.len() > MAX_LINES {
         lines.truncate(MAX_LINES);
         lines.push(format!(
@@ -108,10 +116,24 @@ struct Found {
     /// How many lines are shown on each side of a match.
     context: usize,
     lines: Vec<String>,
+    /// For when nothing matches, since a model seldom thinks of trying another letter case.
+    any_case: Option<Box<Found>>,
 }
 
 impl Found {
+    fn new(pattern: Regex, context: usize) -> Self {
+        Self {
+            pattern,
+            context,
+            lines: Vec::new(),
+            any_case: None,
+        }
+    }
+
     fn add(&mut self, name: &str, text: &str) {
+        if let Some(any_case) = self.any_case.as_mut().filter(|_| self.lines.is_empty()) {
+            any_case.add(name, text);
+        }
         let beside =
             |(line, number): (&str, usize)| format!("{name}-{number}- {}", excerpt(line, 0));
         let (mut before, mut after) = (VecDeque::new(), 0);
