@@ -1,6 +1,5 @@
 //! Links the release binary so that a run touches few of its pages, which are most of its memory.
 //! `docs/performance.md` has the reasons. The program is the same without any of this.
-#![expect(clippy::print_stdout)]
 
 use std::path::Path;
 use std::process::Command;
