@@ -130,6 +130,13 @@ impl std::fmt::Display for Unfinished {
 /// A small model takes the latest result for its task unless the task comes after it.
 pub(crate) fn reminder(task: &str, unfinished: Option<&Unfinished>, after_links: bool) -> String {
     let next = match unfinished {
+        // Told what has not been done, it gives that as its reason to give up.
+        Some(Unfinished::Unwritten(path)) => {
+            &format!("When you have its content, write {path} with write_file.")
+        }
+        Some(Unfinished::Unchanged) => {
+            "Next, put the change in the file with edit_file or write_file."
+        }
         Some(unfinished) => &format!("So far, {unfinished}."),
         None if after_links => {
             "If the answer is not on this page, fetch the link that may have it."

@@ -72,7 +72,8 @@ impl Guide {
         const ADMISSIONS: &str = "i cannot|i can't|i could not|i couldn't|i am unable|i'm unable|\
             i don't have|i do not have|not available in|not provided in|not mentioned in|\
             not specified in|not found in|not listed in|我无法|我不能|抱歉|未找到|没有找到|未提供|未提及";
-        let answer = head(answer, 200).to_lowercase();
+        // It is "in" a file, and "on" a page.
+        let answer = head(answer, 200).to_lowercase().replace(" on th", " in th");
         let admits = !self.translates && ADMISSIONS.split('|').any(|words| answer.contains(words));
         self.unfinished
             .as_ref()
@@ -113,7 +114,11 @@ impl State<'_> {
                     .map(|words| ("pattern", words))
             }
             ("edit_file", _) if self.appends() => return None,
-            ("read_file" | "edit_file", _) => self.readable().map(|paths| ("path", paths)),
+            ("read_file", _) => self.readable().map(|mut paths| {
+                paths.retain(|path| !self.is_known(path));
+                ("path", paths)
+            }),
+            ("edit_file", _) => self.readable().map(|paths| ("path", paths)),
             ("write_file", _) => self.writable().map(|paths| ("path", paths)),
             _ => None,
         };
@@ -255,6 +260,13 @@ impl State<'_> {
         paths.sort();
         paths.dedup();
         Some(paths)
+    }
+
+    /// Whether `path` has been read to its end, and nothing written since.
+    fn is_known(&self, path: &str) -> bool {
+        let mut since_a_write = self.calls.iter().rev().take_while(|call| !call.wrote());
+        let read = since_a_write.find(|call| call.tool == "read_file" && call.target == path);
+        read.is_some_and(|call| !call.failed && !call.has_more)
     }
 
     /// Only a name that is not ASCII is held to, since that is the kind that a model translates.

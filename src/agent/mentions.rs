@@ -109,12 +109,18 @@ impl Mentions {
                 None => mentions.add_file(before, word, root),
             }
         }
-        // One adds a line "to" a file and a title at the top "of" it, but the numbers "in" it.
+        // One adds a line "to" a file or "to" a list "in" it, and a title at the top "of" it, but
+        // the numbers "in" it.
+        let holds_destination = |file: &NamedFile| {
+            let name = file.name().rsplit('/').next().unwrap_or_default();
+            let before = task.split(name).next().unwrap_or_default();
+            file.is_destination || before.contains(" to ") && file.after.as_deref() == Some("in")
+        };
         if mentions.adds
             && mentions
                 .files
                 .iter()
-                .all(|it| !it.is_destination && it.after.is_some())
+                .all(|it| !holds_destination(it) && it.after.is_some())
         {
             mentions.adds = false;
             mentions.changes |= mentions
@@ -298,6 +304,8 @@ mod tests {
     fn a_verb_alone_makes_no_file_an_output() {
         assert!(!of("Add the numbers in 收入.csv").writes());
         assert!(!of("Add a title at the top of a.md").adds && of("Add milk to a.md").adds);
+        assert!(of("Add milk to the list in a.md").adds);
+        assert!(!of("Add the numbers in a.md to get a total").adds);
         assert_eq!(of("Add milk to a.md").files[0].name(), "a.md");
         assert!(!of("Write a command that runs setup.py").files[0].may_be_output());
         let found = of("Update a.md from http://h/w/北京 and from http://h/w_(city).");

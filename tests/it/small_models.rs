@@ -45,8 +45,14 @@ fn a_named_file_is_read_first_and_a_chinese_name_is_kept() {
             .iter()
             .all(|name| !first.contains_key(*name))
     );
+    assert!(!second.contains_key("read_file"), "it has been read");
     assert_eq!(second["write_file"]["path"]["enum"][0], "合计.txt");
-    model.chat(1).latest().has("3,4").has("把 a.csv 的和写入");
+    model
+        .chat(1)
+        .latest()
+        .has("3,4")
+        .has("把 a.csv 的和写入")
+        .has("write 合计.txt with write_file");
 }
 
 #[test]
